@@ -1,0 +1,43 @@
+"""The options that shape a record, checked once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from .facts import label
+from .reasons import ReasonTable
+from .rules import GAPS, required_gaps
+
+NO_SLOT = "unspecified"
+
+
+class Policy:
+    """What a user has chosen about records. `FinishReasonProcessor` documents each option."""
+
+    def __init__(
+        self,
+        *,
+        slots: Mapping[str, str] | None = None,
+        reasons: Mapping[str, str] | None = None,
+        require: Iterable[str] | str = (),
+        token_counts: bool = True,
+        keep_text: bool = False,
+    ) -> None:
+        self.reasons = ReasonTable(reasons)
+        self.require = required_gaps(require)
+        self.token_counts = token_counts
+        self.keep_text = keep_text
+        if not token_counts and self.require - {GAPS["finish_reason"]}:
+            raise ValueError("token_counts=False withholds the counts that `require` asks for")
+        patterns = tuple((slots or {}).items())
+        if not all(isinstance(pattern, str) and isinstance(slot, str) and slot for pattern, slot in patterns):
+            raise ValueError('slots maps model-name patterns to slot names, as in {"gpt-*": "coder"}')
+
+        @lru_cache(maxsize=256)
+        def slot_of(model: str | None) -> str:
+            matches = (slot for pattern, slot in patterns if model is not None and fnmatchcase(model, pattern))
+            return label(next(matches, None)) or NO_SLOT
+
+        self.slot_of = slot_of

@@ -1,0 +1,63 @@
+"""The record that every model call gives, and its JSON Schema."""
+
+from __future__ import annotations
+
+from datetime import datetime, timedelta, timezone
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from .reasons import Reason
+
+_Count = Annotated[int, Meta(ge=0)]
+_Digest = Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
+_EPOCH = datetime.fromtimestamp(0, timezone.utc)
+
+
+class Record(msgspec.Struct, omit_defaults=True, gc=False):
+    """Why one model call stopped. A fact that is not known is null or `unknown`."""
+
+    span_type: Literal["generation"]
+    span_id: Annotated[str, Meta(pattern="^[0-9a-f]{16}$")]
+    parent_run_id: str
+    model_slot: str
+    finish_reason: Reason
+    max_tokens: Annotated[int, Meta(ge=1)] | None
+    output_tokens: _Count | None
+    prompt_tokens: _Count | None
+    truncated: bool
+    tool_call_open: bool | None
+    text_sha256: _Digest | None
+    ended_at: Annotated[datetime, Meta(tz=True)]
+    format: Literal[1] | None = None
+    trace_id: Annotated[str, Meta(pattern="^[0-9a-f]{32}$")] | None = None
+    service: str | None = None
+    source: Literal["span", "response"] | None = None
+    native_finish_reason: Annotated[str, Meta(max_length=64)] | None = None
+    cap_reached: bool | None = None
+    reasoning_tokens: _Count | None = None
+    choices: Annotated[int, Meta(ge=2)] | None = None
+    tool_args_sha256: _Digest | None = None
+    error_type: str | None = None
+    violations: tuple[str, ...] = ()
+    text_head: str | None = None
+
+
+encode_lines = msgspec.json.Encoder().encode_lines
+"""Turn records into JSONL bytes."""
+
+
+def moment(nanoseconds: int) -> datetime:
+    """Return a span's time as a record holds it, in whole microseconds."""
+    try:
+        return _EPOCH + timedelta(0, 0, nanoseconds // 1000)
+    except OverflowError:
+        return _EPOCH
+
+
+def json_schema() -> dict[str, Any]:
+    """Return the schema that `record.schema.json` publishes."""
+    record = msgspec.json.schema(Record)["$defs"]["Record"]
+    record["properties"]["ended_at"]["pattern"] = "Z$"
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **record}
