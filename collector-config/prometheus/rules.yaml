@@ -1,0 +1,57 @@
+groups:
+  - name: finish-reason
+    rules:
+      # Calls in the last ten minutes. increase() alone misses the count that a series is born with, which for a
+      # rare violation is all of it, so a series younger than the window is taken whole.
+      - record: slot:generation_calls:increase10m
+        expr: |
+          sum by (service_name, slot, reason) (
+            (max_over_time(generation_calls_total[10m]) unless last_over_time(generation_calls_total[1h] offset 10m))
+            or increase(generation_calls_total[10m])
+          )
+      - record: slot:generation_truncated_calls:increase10m
+        expr: |
+          sum by (service_name, slot, reason) (
+            (max_over_time(generation_truncated_calls_total[10m]) unless last_over_time(generation_truncated_calls_total[1h] offset 10m))
+            or increase(generation_truncated_calls_total[10m])
+          )
+      - record: slot:generation_violating_calls:increase10m
+        expr: |
+          sum by (service_name, slot, reason, violation) (
+            (max_over_time(generation_violating_calls_total[10m]) unless last_over_time(generation_violating_calls_total[1h] offset 10m))
+            or increase(generation_violating_calls_total[10m])
+          )
+
+      # The share of judged calls that were truncated, and beside it the count whose ending nobody knows.
+      - record: slot:generation_judged_calls:increase10m
+        expr: sum by (service_name, slot) (slot:generation_calls:increase10m{reason!="not_judged"})
+      - record: slot:generation_truncated_calls:ratio10m
+        expr: |
+          (
+            sum by (service_name, slot) (slot:generation_truncated_calls:increase10m)
+            or 0 * slot:generation_judged_calls:increase10m
+          ) / (slot:generation_judged_calls:increase10m > 0)
+      - record: slot:generation_unknown_calls:increase10m
+        expr: |
+          sum by (service_name, slot) (slot:generation_calls:increase10m{reason=~"unknown|not_judged"})
+          or 0 * slot:generation_judged_calls:increase10m
+
+      - alert: GenerationTruncationRateHigh
+        expr: slot:generation_truncated_calls:ratio10m > 0.05 and slot:generation_judged_calls:increase10m >= 20
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $value | humanizePercentage }} of calls in {{ $labels.service_name }}, slot {{ $labels.slot }}, were truncated.
+            Unknown endings: {{ range printf "slot:generation_unknown_calls:increase10m{service_name=%q,slot=%q}"
+            $labels.service_name $labels.slot | query }}{{ . | value | printf "%.0f" }}{{ end }}.
+          description: Run `finish-reason check` on the audit file for the cause and the next move.
+
+      - alert: GenerationContractViolated
+        expr: sum by (service_name, slot, violation) (slot:generation_violating_calls:increase10m) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.violation }} in {{ $labels.service_name }}, slot {{ $labels.slot }}."
+          description: Search the back end for generation.contract=violated, or run `finish-reason check` on the audit file.
