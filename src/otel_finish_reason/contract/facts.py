@@ -14,6 +14,17 @@ HEAD_BYTES = 2048
 _LARGEST_COUNT = 2**63 - 1  # what an OTLP attribute holds
 
 
+Habit = Literal["reports_later", "follows_request", "starts_late", "rewrites", "writes_on_parent"]
+"""How a library's span stands to its call, which matters in telling calls apart.
+
+reports_later: it is only the request, and the library reports the stream in a later span.
+follows_request: it is that later span.
+starts_late: it may start after the reply has been read.
+rewrites: its response id and counts may be the library's own.
+writes_on_parent: it is only the request, and the library has put the reply's facts on the parent span.
+"""
+
+
 class Content(msgspec.Struct, gc=False):
     """What a record needs of a reply's text and tool calls. None is "not known"."""
 
@@ -48,10 +59,7 @@ class Facts(msgspec.Struct, gc=False):
     """The provider's own word, where `reasons` holds someone's translation of it."""
     several_passes: bool = False
     """The output count sums passes that were capped separately."""
-    stream_follows: bool = False
-    """This is only the request: the library reports the stream in a later span."""
-    follows_request: bool = False
-    """This is that later span."""
+    habit: Habit | None = None
     run_id: str | None = None
     slot: str | None = None
     source: Literal["span", "response"] = "span"

@@ -1,0 +1,1 @@
+"""Adapters for providers' APIs: a request, a reply or a stream event in, facts out."""

@@ -1,0 +1,74 @@
+"""Anthropic's Messages API."""
+
+from __future__ import annotations
+
+from ..contract.facts import Facts, count
+from .blocks import read_blocks
+from .reply import Reply, add_counts
+from .values import Fields, fields, items
+
+_KINDS = ("message", "message_start", "message_delta", "content_block_start", "content_block_delta")
+_INPUT_KEYS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+
+
+class Anthropic(Reply):
+    def __init__(self, facts: Facts) -> None:
+        super().__init__(facts)
+        self._inputs: dict[str, object] = {}
+
+    @staticmethod
+    def recognises(body: Fields) -> bool:
+        kind = body.get("type")
+        if kind == "message":  # an output item of OpenAI's Responses API has this type too
+            return body.get("status") is None
+        return kind in _KINDS or (body.get("stop_reason") is not None and body.get("content") is not None)
+
+    def read(self, body: Fields) -> None:
+        kind = body.get("type")
+        if kind == "content_block_delta":
+            delta = fields(body.get("delta"))
+            if (text := delta.get("text")) is not None:
+                self.transcript.text(text)
+            elif self.transcript.has_call(index := count(body.get("index")) or 0):
+                self.transcript.tool_call(delta.get("partial_json") or "", key=index)
+        elif kind == "content_block_start":
+            block = fields(body.get("content_block"))
+            if block.get("type") == "tool_use":
+                self.transcript.tool_call("", key=count(body.get("index")) or 0)
+            else:
+                self.facts.several_passes |= read_blocks([block], self.transcript)
+        elif kind == "message_start":
+            message = fields(body.get("message"))
+            self.identify(message.get("id"), message.get("model"))
+            self._read_inputs(fields(message.get("usage")))  # its output count is a placeholder
+        elif kind == "message_delta":
+            self._read_ending(fields(body.get("delta")).get("stop_reason"), fields(body.get("usage")))
+        elif kind == "message_stop":
+            self.done = True
+        elif kind == "error":
+            self.fail(body.get("error"))
+        elif kind in ("message", None):
+            self.identify(body.get("id"), body.get("model"))
+            self.facts.several_passes |= read_blocks(body.get("content"), self.transcript)
+            self._read_ending(body.get("stop_reason"), fields(body.get("usage")))
+            self.done = True
+
+    def _read_inputs(self, usage: Fields) -> None:
+        self._inputs.update((key, value) for key in _INPUT_KEYS if (value := usage.get(key)) is not None)
+        self.facts.prompt_tokens = add_counts(*self._inputs.values())
+
+    def _read_ending(self, reason: object, usage: Fields) -> None:
+        self._read_inputs(usage)
+        if not reason and not self.reasons:
+            return  # a snapshot of a stream that never ended still holds the placeholder
+        self.reasons[0] = reason or self.reasons[0]
+        self.facts.output_tokens = count(usage.get("output_tokens"))
+        self.facts.reasoning_tokens = count(fields(usage.get("output_tokens_details")).get("thinking_tokens"))
+        self.facts.several_passes |= ran_server_tools(usage)
+
+
+def ran_server_tools(usage: Fields) -> bool:
+    """Tell whether a usage object sums several passes, each under its own cap."""
+    served = fields(usage.get("server_tool_use"))
+    requests = add_counts(served.get("web_search_requests"), served.get("web_fetch_requests"))
+    return bool(requests) or len(items(usage.get("iterations"))) > 1

@@ -1,0 +1,46 @@
+"""Amazon Bedrock's Converse and ConverseStream. An event is `{name: payload}`, as boto3 gives it."""
+
+from __future__ import annotations
+
+from ..contract.facts import count
+from .blocks import read_blocks
+from .reply import Reply, add_counts
+from .values import Fields, fields, first
+
+_KEYS = ("stopReason", "messageStart", "contentBlockStart", "contentBlockDelta", "messageStop")
+
+
+class Bedrock(Reply):
+    @staticmethod
+    def recognises(body: Fields) -> bool:
+        return first(body, *_KEYS) is not None
+
+    def read(self, body: Fields) -> None:
+        if event := body.get("contentBlockDelta"):
+            self._read_piece(fields(event), "delta")
+        elif event := body.get("contentBlockStart"):
+            self._read_piece(fields(event), "start")
+        elif event := body.get("messageStop"):
+            self.reasons[0] = fields(event).get("stopReason")
+        elif event := body.get("metadata"):
+            self._read_usage(fields(fields(event).get("usage")))
+        elif first(body, "output", "stopReason") is not None:
+            read_blocks(fields(fields(body.get("output")).get("message")).get("content"), self.transcript)
+            self.reasons[0] = body.get("stopReason")
+            self._read_usage(fields(body.get("usage")))
+
+    def _read_piece(self, event: Fields, part: str) -> None:
+        piece, index = fields(event.get(part)), count(event.get("contentBlockIndex")) or 0
+        if (use := piece.get("toolUse")) is None:
+            read_blocks([piece], self.transcript)
+        elif fields(use).get("type") == "server_tool_use":
+            self.facts.several_passes = True
+            self.transcript.other()
+        elif not self.facts.several_passes or part == "start" or self.transcript.has_call(index):
+            self.transcript.tool_call(fields(use).get("input") or "", key=index)
+
+    def _read_usage(self, usage: Fields) -> None:
+        inputs, output = count(usage.get("inputTokens")), count(usage.get("outputTokens"))
+        whole = add_counts(inputs, usage.get("cacheReadInputTokens"), usage.get("cacheWriteInputTokens"))
+        self.facts.prompt_tokens, self.facts.output_tokens = whole, output
+        self.done = bool(self.reasons)

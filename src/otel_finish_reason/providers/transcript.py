@@ -1,0 +1,104 @@
+"""A reply's text and tool calls, gathered piece by piece in bounded memory."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable
+from hashlib import sha256
+from typing import TYPE_CHECKING
+
+from ..contract.facts import HEAD_BYTES, Content, content_of, utf8
+
+if TYPE_CHECKING:
+    from hashlib import _Hash
+
+HELD_CHARACTERS = 8 * 2**20
+"""The most that is held of tool arguments and later choices. The first choice's text is hashed as it comes."""
+
+_PIECE_COST = 8  # an empty piece takes memory too
+_PIECES_PER_HASH = 256
+
+
+class Transcript:
+    """Choices are numbered from 0. A tool call is named by its choice and any key."""
+
+    __slots__ = ("_calls", "_first", "_hash", "_head", "_held", "_in_call", "_later", "_overflowed", "text_known")
+
+    def __init__(self) -> None:
+        self.text_known = True
+        self._first: list[str] = []
+        self._hash: _Hash | None = None
+        self._head = ""
+        self._later: dict[int, list[str]] = {}
+        self._calls: dict[tuple[int, Hashable], list[str] | None] = {}
+        self._in_call: set[int] = set()
+        self._held = 0
+        self._overflowed = False
+
+    def text(self, piece: object, choice: int = 0) -> None:
+        """Add visible text."""
+        if not piece or not isinstance(piece, str):
+            return
+        if self._in_call:
+            self._in_call.discard(choice)
+        if not choice:
+            self._first.append(piece)
+            if len(self._first) >= _PIECES_PER_HASH:
+                self._fold()
+        elif self._hold(piece):
+            self._later.setdefault(choice, []).append(piece)
+        else:
+            self.text_known = False
+
+    def tool_call(self, arguments: object, choice: int = 0, key: Hashable = None) -> None:
+        """Add a tool call, or with `key` a piece of one. Arguments that are not text have no raw form."""
+        name = (choice, ("whole", len(self._calls)) if key is None else key)
+        if not self._hold(arguments if isinstance(arguments, str) else ""):
+            self._overflowed = True
+            if name not in self._calls and self._calls:
+                return
+        self._in_call.add(choice)
+        if self._overflowed or not isinstance(arguments, str):
+            self._calls[name] = None
+        elif (pieces := self._calls.setdefault(name, [])) is not None:
+            pieces.append(arguments)
+
+    def has_call(self, key: Hashable, choice: int = 0) -> bool:
+        """Tell whether this tool call has begun."""
+        return (choice, key) in self._calls
+
+    def other(self, choice: int = 0) -> None:
+        """Note output that is neither visible text nor a call for the client to run, such as reasoning."""
+        self._in_call.discard(choice)
+
+    def content(self, cut: Collection[int] = ()) -> Content:
+        """Summarise what has arrived. `cut` names the choices known to be cut, where only some were."""
+        names = sorted(self._calls, key=lambda name: name[0]) if self._calls else ()
+        arguments = [None if (pieces := self._calls[name]) is None else "".join(pieces) for name in names]
+        ends_in_call = not self._in_call.isdisjoint(cut) if cut else bool(self._in_call)
+        text = "".join(self._first)
+        if self._later:
+            text += "".join(piece for choice in sorted(self._later) for piece in self._later[choice])
+        if self._hash is None or not self.text_known:
+            content = content_of(text if self.text_known else None, arguments, ends_in_call)
+        else:
+            content = content_of(self._head + text, arguments, ends_in_call)
+            whole = self._hash.copy()
+            whole.update(utf8(text))
+            content.text_sha256 = whole.hexdigest()
+        if self._overflowed:
+            content.tool_args_sha256 = None
+        return content
+
+    def _hold(self, piece: str) -> bool:
+        self._held += len(piece) + _PIECE_COST
+        return self._held <= HELD_CHARACTERS
+
+    def _fold(self) -> None:
+        text = "".join(self._first)
+        self._first.clear()
+        if "\ud800" <= text[-1] <= "\udbff":  # the pair's other half may be in the next piece
+            self._first.append(text[-1])
+            text = text[:-1]
+        self._hash = self._hash or sha256()
+        self._hash.update(utf8(text))
+        self._head = (self._head + text[:HEAD_BYTES])[:HEAD_BYTES]
