@@ -1,0 +1,50 @@
+"""Langfuse, which keeps a reason only for streams."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..contract.facts import Facts, content_of, label
+from ..providers.openai_responses import native_reason
+from ..providers.reply import read_usage
+from ..providers.request import read_request
+from ..providers.values import fields, parse, structured
+from .messages import doubt_calls, read_messages, read_reply
+from .view import SpanView
+
+_PREFIX = "langfuse.observation."
+
+
+def read(span: SpanView) -> Facts:
+    def value(key: str) -> Any:
+        raw = span.attributes.get(_PREFIX + key)
+        return raw if (parsed := structured(raw)) is None else parsed
+
+    facts = Facts(model=label(span.attributes.get(_PREFIX + "model.name")), response_id=label(value("metadata.id")))
+    read_request(value("model.parameters"), facts)
+    read_usage(fields(value("usage_details")), facts)
+    response = {key: value(f"metadata.{key}") for key in ("incomplete_details", "status")}
+    reason = value("metadata.finish_reason") or value("metadata.stop_reason")
+    if reason := reason or (value("metadata.object") == "response" and native_reason(response)):
+        facts.reasons = (reason,)
+    if isinstance(output := span.attributes.get(_PREFIX + "output"), str) and not span.is_clipped(output):
+        _read_output(output, facts)
+    if value("level") == "ERROR":
+        facts.error_type = "_OTHER"
+    return facts
+
+
+def _read_output(output: str, facts: Facts) -> None:
+    parsed = parse(output)
+    listed = parsed if isinstance(parsed, list) else [parsed]
+    if listed and all(
+        isinstance(fields(item).get("id"), str) and "status" in item and "type" in item for item in listed
+    ):
+        read_messages([{"content": listed}], facts)  # output items of the Responses API
+        facts.reasons = facts.reasons or (listed[-1]["status"],)
+    elif listed and all(fields(item).get("role") == "assistant" for item in listed):
+        if not read_reply(parsed, facts):
+            read_messages(listed, facts)
+    elif parsed is None or not read_reply(parsed, facts):
+        facts.content = content_of(output)
+        doubt_calls(facts.content)  # a chat stream that has text is recorded without its tool calls

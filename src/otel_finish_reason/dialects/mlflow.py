@@ -1,0 +1,47 @@
+"""MLflow, which keeps the request and the reply whole, as JSON."""
+
+from __future__ import annotations
+
+from ..contract.facts import Facts
+from ..providers.reply import read_usage
+from ..providers.request import read_request, skim_request
+from ..providers.values import fields, items, structured
+from .messages import doubt_stop, read_reply
+from .view import SpanView
+
+CHUNK_EVENT = "mlflow.chunk.item."
+
+
+def read(span: SpanView) -> Facts:
+    get = span.attributes.get
+    facts = Facts()
+    read_request(structured(get("mlflow.spanInputs"), skim_request), facts)
+    read_request(structured(get("invocation_params"), skim_request), facts)  # under LangChain
+    read_usage(fields(structured(get("mlflow.chat.tokenUsage"))), facts)
+    output = fields(structured(get("mlflow.spanOutputs")))
+    read_reply(output, facts)
+    if output.get("object") == "response" and not output.get("status") and not output.get("output"):
+        facts.content = None  # made up for a stream that never ended
+    elif output.get("choices") and get("stream") in ("true", True):
+        _read_stream_endings(span, facts)
+    return facts
+
+
+def _read_stream_endings(span: SpanView, facts: Facts) -> None:
+    """MLflow rebuilds a chat stream as one choice that defaults to `stop`. Its chunk events say what came."""
+    chunks = [event.get("mlflow.chunk.value") for name, event in span.events if name.startswith(CHUNK_EVENT)]
+    wanted = facts.choices or 1
+    endings: list[object] = []
+    for chunk in map(structured, reversed(chunks)):
+        if chunk is None:
+            chunks = []
+            break
+        endings += filter(None, (fields(choice).get("finish_reason") for choice in items(fields(chunk).get("choices"))))
+        if len(endings) >= wanted:
+            break
+    if chunks:
+        facts.reasons = endings
+    elif facts.output_tokens is None:
+        doubt_stop(facts)
+    if wanted > 1:
+        facts.content = None

@@ -1,0 +1,138 @@
+"""OpenTelemetry's GenAI conventions, old and new, which most libraries follow and the others borrow from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..contract.facts import Facts, count, label
+from ..providers.values import fields, items, parse, structured
+from .messages import add_cached, flattened, numbered, read_messages
+from .view import Attributes, SpanView
+
+OPERATIONS = frozenset(
+    {"chat", "text_completion", "generate_content"}
+    | {"completion", "acompletion", "atext_completion", "responses", "aresponses", "anthropic_messages"}  # LiteLLM's
+)
+CHOICE_EVENT = "gen_ai.choice"
+DETAILS_EVENT = "gen_ai.client.inference.operation.details"
+
+_REASONING_KEYS = (
+    *("gen_ai.usage.reasoning.output_tokens", "gen_ai.usage.reasoning_tokens", "llm.usage.reasoning_tokens"),
+    "gen_ai.usage.details.reasoning_tokens",
+)
+_CACHE_READ_KEYS = ("gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens")
+_CACHE_WRITE_KEYS = (
+    *("gen_ai.usage.cache_write.input_tokens", "gen_ai.usage.cache_creation.input_tokens"),
+    *("gen_ai.usage.cache_creation_input_tokens", "gen_ai.usage.cache_write_input_tokens"),
+)
+_DETAIL_KEYS = frozenset((*_REASONING_KEYS, *_CACHE_READ_KEYS, *_CACHE_WRITE_KEYS))
+_FLAT_KEYS = frozenset(
+    f"gen_ai.completion.0.{key}" for key in ("role", "content", "finish_reason", "tool_calls.0.name")
+)
+_RARE_KEYS = _DETAIL_KEYS | _FLAT_KEYS
+_APIS = {"gemini": "gemini", "gcp.gemini": "gemini", "vertex_ai": "vertex", "gcp.vertex_ai": "vertex"}
+_APIS |= {"x_ai": "xai", "xai": "xai", "vllm": "vllm"}
+
+
+def read(span: SpanView) -> Facts:
+    """Read whatever `gen_ai.*` attributes and events a generation has."""
+    attributes = span.attributes
+    get = attributes.get
+    reasons = get("gen_ai.response.finish_reasons")
+    if type(reasons) is not tuple:
+        reasons = _as_reasons(reasons, attributes)
+    output, prompt = get("gen_ai.usage.output_tokens"), get("gen_ai.usage.input_tokens")
+    choices = get("gen_ai.request.choice.count")
+    facts = Facts(
+        reasons,
+        count(get("gen_ai.request.max_tokens")),
+        count(get("gen_ai.usage.completion_tokens") if output is None else output),
+        count(get("gen_ai.usage.prompt_tokens") if prompt is None else prompt),
+        None,
+        None,
+        None if choices is None else count(choices),
+        label(get("gen_ai.request.model") or get("gen_ai.response.model")),
+        label(get("gen_ai.response.id")),
+    )
+    inner: Sequence[object] = ()
+    if (messages := get("gen_ai.output.messages")) is not None:
+        inner = _read_output(messages, span, facts)
+    elif span.events:
+        inner = _read_events(span, facts)
+    if not _RARE_KEYS.isdisjoint(attributes):
+        _read_details(attributes, facts)
+        if messages is None and not _FLAT_KEYS.isdisjoint(attributes):
+            inner = _read_flat(span, facts)
+    if inner and (not reasons or (len(reasons) < len(inner) and all(inner))):
+        # Several messages with one reason among them are the parts of one choice.
+        facts.reasons = inner if facts.choices else [reason for reason in inner if reason]
+    if facts.reasons and (type(reason := facts.reasons[0]) is not str or reason.isdigit()):
+        facts.api = _APIS.get((label(get("gen_ai.provider.name") or get("gen_ai.system")) or "").lower())
+    return facts
+
+
+def _as_reasons(value: Any, attributes: Attributes) -> Sequence[object]:
+    """Reasons come as an array, as JSON text or as one bare value, under any of three keys."""
+    if value is None:
+        value = attributes.get("gen_ai.response.finish_reason")
+    if value is None:
+        value = attributes.get("anthropic.message.stop_reason")
+    if isinstance(value, str) and value.startswith("["):
+        listed = parse(value.replace("'", '"'))
+        value = value if listed is None else listed
+    return () if value is None else value if isinstance(value, (list, tuple)) else (value,)
+
+
+def _read_output(value: Any, span: SpanView, facts: Facts) -> Sequence[object]:
+    messages = structured(value)
+    reasons = read_messages([messages] if isinstance(messages, dict) else items(messages), facts)
+    # The limit clips each string inside a structured value, where it leaves no broken JSON to show for it.
+    if span.value_limit and not isinstance(value, str) and _holds_clipped(messages, span):
+        facts.content = None
+    return reasons
+
+
+def _holds_clipped(messages: Any, span: SpanView) -> bool:
+    parts = (fields(part) for message in items(messages) for part in items(fields(message).get("parts")))
+    return any(span.is_clipped(part.get("content")) or span.is_clipped(part.get("arguments")) for part in parts)
+
+
+def _read_events(span: SpanView, facts: Facts) -> Sequence[object]:
+    choices = []
+    for name, event in span.events:
+        if name == DETAILS_EVENT and (messages := event.get("gen_ai.output.messages")) is not None:
+            return _read_output(messages, span, facts)
+        if name == CHOICE_EVENT:
+            choices.append(fields(structured(event.get("gen_ai.event.content")) or event))
+    messages = [structured(choice.get("message")) for choice in choices]
+    if all(isinstance(message, (list, dict)) and message != {} for message in messages):
+        read_messages(({"content": each} if isinstance(each, list) else each for each in messages), facts)
+    return [choice.get("finish_reason") for choice in choices]
+
+
+def _read_flat(span: SpanView, facts: Facts) -> Sequence[object]:
+    """Older OpenLLMetry's `gen_ai.completion.N.*`."""
+    completions = flattened(span, "gen_ai.completion.")
+    if any("content" in each or "tool_calls.0.name" in each or "function_call.name" in each for each in completions):
+        read_messages(map(_flat_message, completions), facts)
+    return [completion.get("finish_reason") for completion in completions]
+
+
+def _flat_message(completion: dict[str, Any]) -> dict[str, Any]:
+    calls = numbered(completion.items(), "tool_calls.")
+    if not calls and "function_call.name" in completion:
+        calls = [{"arguments": completion.get("function_call.arguments")}]
+    text = [{"type": "text", "content": completion["content"]}] if "content" in completion else []
+    if completion.get("role") == "thinking":
+        text = []
+    return {"parts": text + [{"type": "tool_call", "arguments": call.get("arguments")} for call in calls]}
+
+
+def _read_details(attributes: Attributes, facts: Facts) -> None:
+    def counted(keys: Sequence[str]) -> int | None:
+        return next((count(attributes[key]) for key in keys if key in attributes), None)
+
+    facts.total_tokens = counted(("gen_ai.usage.total_tokens", "llm.usage.total_tokens"))
+    facts.reasoning_tokens = counted(_REASONING_KEYS)
+    add_cached(facts, counted(_CACHE_READ_KEYS), counted(_CACHE_WRITE_KEYS))
