@@ -1,0 +1,95 @@
+"""A coding agent's patch is cut at the cap on a green span. The replies are scripted; the rest is the product."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor, SpanExporter
+from opentelemetry.trace import SpanKind, Tracer
+
+from .tracing.exporter import JsonlSpanExporter
+from .tracing.processor import FinishReasonProcessor
+from .tracing.scope import scope
+
+RUN_ID = "run_19"
+_CAP = 1024
+
+
+class _Turn(NamedTuple):
+    slot: str
+    reason: str
+    prompt_tokens: int
+    output_tokens: int
+    part: dict[str, Any]
+
+
+def _tool_call(name: str, arguments: str) -> dict[str, Any]:
+    return {"type": "tool_call", "name": name, "arguments": arguments}
+
+
+_SCRIPT = (
+    _Turn("planner", "stop", 412, 57, {"type": "text", "content": "Rename load() to read() in app.py."}),
+    _Turn("coder", "tool_calls", 903, 24, _tool_call("read_file", '{"path": "app.py"}')),
+    _Turn("coder", "length", 3188, _CAP, _tool_call("search_replace", '{"path": "app.py", "search": "load(", "replac')),
+)
+
+
+def run(audit: Path, say: Callable[[str], None]) -> None:
+    """Play the run, tell it through `say`, and append its records to `audit`."""
+    provider = TracerProvider(resource=Resource.create({"service.name": "finish-reason-demo"}))
+    provider.add_span_processor(FinishReasonProcessor())
+    provider.add_span_processor(SimpleSpanProcessor(JsonlSpanExporter(audit)))
+    ships = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT")
+    if ships:
+        provider.add_span_processor(BatchSpanProcessor(_otlp_exporter()))
+    tracer = provider.get_tracer("demo")
+    say("A coding agent is asked for a refactor. The replies are scripted: no model is called.")
+    with scope(run_id=RUN_ID), tracer.start_as_current_span("agent.run"):
+        for turn in _SCRIPT:
+            _call_model(tracer, turn)
+            say(f"  {turn.slot}: HTTP 200, span green")
+            if turn.part["type"] == "tool_call":
+                say(f"    {turn.part['name']} {turn.part['arguments']}")
+                say(f"    {_run_tool(tracer, turn.part)}")
+    say("It looks like a model that writes bad JSON. The records say otherwise.")
+    if ships:
+        say("Sending the spans to the OTLP endpoint set in the environment.")
+    provider.shutdown()
+
+
+def _call_model(tracer: Tracer, turn: _Turn) -> None:
+    """Make the span that an instrumentation would."""
+    with scope(slot=turn.slot), tracer.start_as_current_span("chat", kind=SpanKind.CLIENT) as span:
+        span.set_attribute("gen_ai.operation.name", "chat")
+        span.set_attribute("gen_ai.request.max_tokens", _CAP)
+        span.set_attribute("gen_ai.response.finish_reasons", [turn.reason])
+        span.set_attribute("gen_ai.usage.input_tokens", turn.prompt_tokens)
+        span.set_attribute("gen_ai.usage.output_tokens", turn.output_tokens)
+        span.set_attribute("gen_ai.output.messages", json.dumps([{"role": "assistant", "parts": [turn.part]}]))
+
+
+def _run_tool(tracer: Tracer, call: dict[str, Any]) -> str:
+    attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": call["name"]}
+    try:
+        with tracer.start_as_current_span(f"execute_tool {call['name']}", attributes=attributes, record_exception=False):
+            json.loads(call["arguments"])
+    except json.JSONDecodeError as error:
+        return f"the tool fails: JSONDecodeError: {error}"
+    return "the tool runs"
+
+
+def _otlp_exporter() -> SpanExporter:
+    protocol = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL")
+    if protocol == "grpc":
+        from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter as GrpcExporter
+
+        return GrpcExporter()
+    from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+
+    return OTLPSpanExporter()

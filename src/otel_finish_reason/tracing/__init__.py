@@ -1,0 +1,1 @@
+"""The span processor, the exporter and what they share."""

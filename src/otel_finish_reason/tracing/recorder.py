@@ -1,0 +1,137 @@
+"""A ledger made safe for threads, with the file that its records go to and the clock that ends its waits."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Callable
+
+import msgspec
+
+from ..calls.call import Call
+from ..calls.ledger import Ledger, says_nothing
+from ..calls.offline import sight
+from ..contract.derive import text_head, withhold_counts
+from ..contract.policy import Policy
+from ..contract.record import Record, encode_lines
+from ..dialects import SpanView, read_span
+from . import forks
+from .audit_file import AuditFile
+from .faults import report
+
+WAIT = 5.0
+"""Seconds that a record waits for another span of its call."""
+
+STREAM_WAIT = 120.0
+"""The same, where that span comes only when a stream has been read."""
+
+_TICK = 0.25
+
+
+class Recorder:
+    """Change `ledger` under `lock`, call `take` before letting go of it, and `write` what that gave."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        path: str | os.PathLike[str] | None,
+        fsync: bool,
+        settled: Callable[[Call, Record], None] | None = None,
+    ) -> None:
+        self.policy = policy
+        self.file = None if path is None else AuditFile(path, fsync=fsync)
+        self.path = self.file.pattern if self.file else None
+        self.ledger = Ledger(policy)
+        self.lock = threading.RLock()  # a finalizer may end a span while its thread holds this
+        self._settled = settled
+        self._clock_runs = False
+        forks.watched.add(self)
+
+    def take(self) -> list[Record]:
+        """Return the records that the ledger has just settled."""
+        records = []
+        ready = self.ledger.ready
+        while ready:
+            call = ready.pop(0)
+            if (record := call.record) is not None:
+                records.append(record)
+                if self._settled is not None:
+                    self._settled(call, record)
+        return records
+
+    def write(self, records: list[Record]) -> bool:
+        return not records or self.file is None or self.file.append(encode_lines(records))
+
+    def hold(self, call: Call, until: int, seconds: float) -> None:
+        """Keep a call's record back until span `until` ends, for at most this long."""
+        self.ledger.hold(call, until, time.monotonic() + seconds)
+        if not self._clock_runs:
+            try:
+                threading.Thread(target=self._run_clock, name="finish-reason-wait", daemon=True).start()
+                self._clock_runs = True
+            except RuntimeError:  # the interpreter is exiting, or out of threads
+                self.ledger.release()
+
+    def flush(self, now: float = float("inf")) -> bool:
+        """Write the records that have waited until `now`; by default, all."""
+        with self.lock:
+            self.ledger.release(now)
+            records = self.take()
+        return self.write(records)
+
+    def close(self) -> None:
+        self.flush()
+        if self.file is not None:
+            self.file.close()
+
+    def ended(self, span: SpanView, local_root: bool, noted: Record | None) -> list[Record]:
+        """Take a span that this recorder's owner did not see running. Return the records that are now due."""
+        seen = sight(span)
+        ledger = self.ledger
+        with self.lock:
+            if seen.joined and (noted or seen.record):
+                ledger.forget(seen.joined)
+            if seen.facts is None:
+                ledger.passed(span.span_id, 0 if seen.tool else span.parent_id)
+            else:
+                call, record = ledger.sight(seen, seen.facts)
+                later = seen.facts.habit in ("reports_later", "writes_on_parent")
+                # Whether a sibling or a parent will say more cannot be seen from here.
+                if record is not None and says_nothing(record) and (later or seen.pending or not local_root):
+                    self.hold(call, span.parent_id, STREAM_WAIT if later or seen.pending else WAIT)
+                elif record is not None:
+                    ledger.settle(call, record)
+            records = self.take()
+        if stored := noted or seen.record:
+            records.append(self.adopt(stored, span))
+        return records
+
+    def adopt(self, record: Record, span: SpanView) -> Record:
+        """Hold a record that was made elsewhere to this recorder's options on what may be written."""
+        record = msgspec.structs.replace(record)
+        if not self.policy.token_counts:
+            withhold_counts(record)
+        if not self.policy.keep_text:
+            record.text_head = None
+        elif record.text_head is None and (facts := read_span(span)) and facts.content:
+            record.text_head = text_head(facts.content)
+        return record
+
+    def after_fork(self) -> None:
+        # The calls that were waiting are the parent's to write.
+        self.lock, self._clock_runs = threading.RLock(), False
+        self.ledger.waiting.clear()
+        self.ledger.ready.clear()
+
+    def _run_clock(self) -> None:
+        while True:
+            time.sleep(_TICK)
+            try:
+                self.flush(time.monotonic())
+            except Exception as error:
+                report("writing a record that had waited", error)
+            with self.lock:
+                if not self.ledger.waiting:
+                    self._clock_runs = False
+                    return
