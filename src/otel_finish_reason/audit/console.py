@@ -1,0 +1,72 @@
+"""A span as the Python SDK's `ConsoleSpanExporter` prints it. It does not name the instrumentation scope."""
+
+from __future__ import annotations
+
+from datetime import datetime, timedelta, timezone
+from typing import Annotated, Any
+
+import msgspec
+
+from ..dialects import EVENT_NAMES, MARKERS
+from ..dialects.view import SpanView
+
+_Time = Annotated[datetime, msgspec.Meta(tz=True)]
+_EPOCH = datetime.fromtimestamp(0, timezone.utc)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+class _Context(msgspec.Struct, gc=False):
+    trace_id: str
+    span_id: str
+
+
+class _Named(msgspec.Struct, gc=False):
+    """An event or a resource."""
+
+    name: str | None = None
+    attributes: dict[str, Any] | None = None
+
+
+class _Status(msgspec.Struct, gc=False):
+    status_code: str
+
+
+class _Span(_Named, kw_only=True):
+    context: _Context
+    parent_id: str | None = None
+    start_time: _Time
+    end_time: _Time
+    status: _Status | None = None
+    events: list[_Named] = []
+    resource: _Named | None = None
+
+
+def read_parsed(printed: object) -> list[SpanView]:
+    """Return the one span that was printed. Raises ValueError where it is not one."""
+    span = msgspec.convert(printed, _Span)
+    attributes = span.attributes or {}
+    service = ((span.resource and span.resource.attributes) or {}).get("service.name")
+    view = SpanView(
+        _id(span.context.trace_id, 128),
+        _id(span.context.span_id, 64),
+        _id(span.parent_id or "0", 64),
+        span.name or "",
+        "",
+        service if type(service) is str else None,
+        (span.start_time - _EPOCH) // _MICROSECOND * 1000,
+        (span.end_time - _EPOCH) // _MICROSECOND * 1000,
+        span.status is not None and span.status.status_code == "ERROR",
+        {} if MARKERS.isdisjoint(attributes) else attributes,
+        [(event.name, event.attributes or {}) for event in span.events if event.name in EVENT_NAMES],
+    )
+    return [view]
+
+
+def _id(text: str, bits: int) -> int:
+    try:
+        number = int(text, 16)
+    except ValueError:
+        number = -1
+    if number >> bits:
+        raise ValueError(f"an id is not {bits // 4} hex digits")
+    return number

@@ -1,0 +1,1 @@
+"""The `finish-reason` command: arguments and printing only."""
