@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from .result import Counts, Result
-from .text import code_counts, failure_line, percent, printable, problem_line, rate
+from .result import Result
+from .text import code_counts, failure_line, move_lines, percent, printable, problem_line, rate
 
 
 def junit(result: Result) -> str:
@@ -24,7 +24,7 @@ def junit(result: Result) -> str:
     fatal = [problem_line(problem) for problem in result.problems if problem.fatal]
     case("input is readable", "error" if fatal else None, "; ".join(fatal[:1]), [*map(problem_line, result.problems)])
     if result.generations:
-        details = [*map(failure_line, result.failures), *_moves(result)]
+        details = [*map(failure_line, result.failures), rate(result), *move_lines(result.next_moves)]
         case("generation contract", "failure" if result.violations else None, code_counts(result.violations), details)
     if result.generations and result.max_truncated is not None:
         slots = [f"slot {printable(name)}: {rate(slot)}" for name, slot in result.slots.items()]
@@ -37,7 +37,3 @@ def junit(result: Result) -> str:
     indent(suites)
     document: bytes = tostring(suites, encoding="us-ascii")
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{document.decode()}'
-
-
-def _moves(counts: Counts) -> list[str]:
-    return [rate(counts), *(f"{move.generations} {move.finding}: {move.move}" for move in counts.next_moves)]

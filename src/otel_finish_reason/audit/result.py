@@ -103,8 +103,12 @@ def count(profiles: Iterable[tuple[Profile, int]], duplicates: Mapping[str, int]
         _commonest_first(gaps),
         {cause: causes[cause] for cause in ADVICE if causes[cause]},
         cap_use,
-        [Move(cause, causes[cause], *ADVICE[cause]) for cause in next_moves(causes)],
+        moves(causes),
     )
+
+
+def moves(causes: Mapping[str, int]) -> list[Move]:
+    return [Move(cause, causes[cause], *ADVICE[cause]) for cause in next_moves(causes)]
 
 
 def _commonest_first(counter: Counter[str]) -> dict[str, int]:

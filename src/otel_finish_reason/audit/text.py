@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from ..contract.stored_rules import words
-from .result import Counts, Failure, Slot
+from .result import Counts, Failure, Move, Slot
 from .scan import Problem
 
 _LONGEST = 200
@@ -58,3 +58,20 @@ def failure_line(failure: Failure) -> str:
 def problem_line(problem: Problem) -> str:
     where = "" if problem.file is None else f"{place(problem.file, problem.line)}: "
     return where + printable(problem.message, 400)
+
+
+def reason_counts(counts: Counts) -> str:
+    return ", ".join(f"{printable(reason)} {times}" for reason, times in counts.finish_reasons.items())
+
+
+def shown(value: object) -> str:
+    """Show a record's value, which may be not known."""
+    return "?" if value is None else printable(str(value))
+
+
+def budget(output_tokens: int | None, max_tokens: int | None) -> str:
+    return f"{shown(output_tokens)}/{shown(max_tokens)}"
+
+
+def move_lines(moves: Iterable[Move]) -> list[str]:
+    return [f"  {move.generations} {move.finding}. {move.move}" for move in moves]

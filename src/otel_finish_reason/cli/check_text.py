@@ -4,8 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..audit.result import Counts, Result, Slot
-from ..audit.text import code_counts, cut_caps, failure_line, percent, plural, printable, rate
+from ..audit.result import Result, Slot
+from ..audit.text import (
+    code_counts,
+    cut_caps,
+    failure_line,
+    move_lines,
+    percent,
+    plural,
+    printable,
+    rate,
+    reason_counts,
+)
 
 _BANDS = {"under half": slice(0, 5), "50-90%": slice(5, 9), "90-100%": slice(9, 10), "at the cap": slice(10, 11)}
 
@@ -31,7 +41,7 @@ def check_lines(result: Result) -> Iterator[str]:
         yield from _slot(slot, alone=len(result.slots) == 1)
     yield ""
     yield "next move:"
-    yield from _moves(result)
+    yield from move_lines(result.next_moves)
     if result.first_cut_run is not None:
         yield f"  See a cut with `finish-reason explain`; the first is in run {printable(result.first_cut_run)}"
 
@@ -50,7 +60,7 @@ def _verdict(result: Result) -> Iterator[str]:
 
 
 def _slot(slot: Slot, *, alone: bool) -> Iterator[str]:
-    yield "  reasons: " + ", ".join(f"{printable(reason)} {times}" for reason, times in slot.finish_reasons.items())
+    yield f"  reasons: {reason_counts(slot)}"
     bands = {name: sum(slot.cap_use[tenths]) for name, tenths in _BANDS.items()}
     bands["not known"] = slot.generations - sum(slot.cap_use)
     yield "  use of the cap: " + ", ".join(f"{name} {times}" for name, times in bands.items() if times)
@@ -61,9 +71,4 @@ def _slot(slot: Slot, *, alone: bool) -> Iterator[str]:
     if slot.gaps:
         yield f"  gaps: {code_counts(slot.gaps)}"
     if not alone:  # A lone slot's moves are the closing ones.
-        yield from _moves(slot)
-
-
-def _moves(counts: Counts) -> Iterator[str]:
-    for move in counts.next_moves:
-        yield f"  {move.generations} {move.finding}. {move.move}"
+        yield from move_lines(slot.next_moves)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import os
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
@@ -12,8 +13,8 @@ import msgspec
 
 from .. import audit
 from ..audit.gate import FAILURES_LISTED
-from ..audit.scan import Problem
-from ..audit.text import problem_line
+from ..audit.scan import Problem, Source
+from ..audit.text import printable, problem_line, rate
 from . import options
 from .check_text import check_lines
 
@@ -35,7 +36,7 @@ def cli() -> None:
 @options.require
 @click.option("--max-truncated", type=options.share, metavar="RATE", help="Fail above this rate, as 0.05 or 5%.")
 @click.option("--duplicates", is_flag=True, help="Fail on a record that is stored twice.")
-@click.option("--format", "form", type=click.Choice(["text", "json", "junit"]), default="text", show_default=True)
+@options.form("text", "json", "junit")
 @click.option(
     "--max-failures",
     type=click.IntRange(min=0),
@@ -45,7 +46,7 @@ def cli() -> None:
 )
 @options.reading
 def check(
-    require: Sequence[frozenset[str]],
+    require: frozenset[str],
     max_truncated: float | None,
     duplicates: bool,
     form: str,
@@ -58,7 +59,7 @@ def check(
     """
     with options.source(**reading) as source:
         result = audit.check(
-            require=frozenset().union(*require),
+            require=require,
             max_truncated=max_truncated,
             duplicates=duplicates,
             max_failures=max_failures,
@@ -74,6 +75,136 @@ def check(
         _print(check_lines(result))
     _complain(result.problems)
     return result.exit_code
+
+
+@cli.command()
+@options.files
+@options.form("text", "json")
+@options.reading
+def explain(form: str, **reading: Any) -> int:
+    """Show a run's generations in order, and where it was cut.
+
+    Choose the run with --run. Without it, a small input is explained whole.
+    """
+    from ..audit.explain import explain
+    from .run_text import explain_lines
+
+    with options.source(**reading) as source:
+        explanation = explain(source)
+    if form == "json":
+        _print_json(explanation)
+    else:
+        _print(explain_lines(explanation.runs))
+    return _complain(explanation.problems)
+
+
+@cli.command()
+@click.argument("before")
+@click.argument("after")
+@click.option("--in", "within", multiple=True, metavar="FILE", help="BEFORE and AFTER are runs in this file or folder.")
+@options.form("text", "json")
+@options.reading
+def diff(before: str, after: str, within: Sequence[str], form: str, **reading: Any) -> int:
+    """Compare two files or runs: budgets, then reasons, then digests.
+
+    Runs are paired by id, and the others in order. Within a run, each slot's generations are paired in the order in
+    which they ended.
+    """
+    from ..audit.diff import diff
+    from .run_text import diff_lines
+
+    if "-" in within or before == after == "-":
+        raise click.UsageError("standard input can be only one side of a diff")
+    if within and reading["runs"]:
+        raise click.UsageError("with --in, BEFORE and AFTER name the runs, so --run has no place")
+    replace = msgspec.structs.replace
+    with options.source(within, **reading) as source:
+        old, new = (
+            replace(source, select=replace(source.select, runs=[side])) if within else replace(source, paths=[side])
+            for side in (before, after)
+        )
+        found, problems = diff(old, new)
+    if found and form == "json":
+        _print_json(found)
+    elif found:
+        _print(diff_lines(found))
+    return _complain(problems)
+
+
+@cli.command()
+@options.files
+@click.option(
+    "-o",
+    "--output",
+    default="finish-reason.html",
+    show_default=True,
+    type=click.Path(dir_okay=False, readable=False, allow_dash=True),
+    help="Where to write the page; - is standard output.",
+)
+@options.require
+@options.reading
+def report(output: str, require: frozenset[str], **reading: Any) -> int:
+    """Write one self-contained HTML page."""
+    from ..audit.report import report
+
+    if output != "-" and _holds_other_than_a_page(output):
+        raise click.UsageError(f"{printable(output)} exists and is not an HTML page, so it is not replaced")
+    with options.source(**reading) as source:
+        page, result = report(source, require)
+    if page is not None:
+        with click.open_file(output, "wb") as file:
+            file.write(page.encode())
+        if output != "-":
+            _print([f"wrote {printable(output)}: {rate(result)}"])
+    return _complain(result.problems)
+
+
+@cli.command()
+@options.files
+@options.reading
+def convert(**reading: Any) -> int:
+    """Write each generation to standard output as a record."""
+    from ..audit.convert import convert
+
+    with options.source(**reading) as source:
+        # Progress would land in the middle of records on a terminal.
+        quiet = msgspec.structs.replace(source, progress=None) if sys.stdout.isatty() else source
+        problems = convert(quiet, sys.stdout.buffer.write)
+    sys.stdout.flush()
+    return _complain(problems)
+
+
+@cli.command()
+@click.option(
+    "--audit",
+    "path",
+    type=click.Path(dir_okay=False),
+    metavar="FILE",
+    help="Where to append the records. [default: a file in a temporary folder]",
+)
+def demo(path: str | None) -> int:
+    """Replay the article's incident, with no key and no network."""
+    import tempfile
+    from pathlib import Path
+
+    from ..audit.explain import explain
+    from ..demo import run
+    from .run_text import explain_lines
+
+    file = Path(path) if path else Path(tempfile.mkdtemp(prefix="finish-reason-"), "generations.jsonl")
+    run(file, lambda line: _print([line]))
+    result = audit.check(file)
+    _print(["", f"$ finish-reason check {file}", *check_lines(result)])
+    _print(["", f"$ finish-reason explain {file}", *explain_lines(explain(Source(paths=file)).runs)])
+    return _complain(result.problems)
+
+
+def _holds_other_than_a_page(path: str) -> bool:
+    """Guard the traces against `report -o *.jsonl`."""
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return file.read(64).lstrip()[:1] not in (b"", b"<")
 
 
 def _print(lines: Iterable[str]) -> None:

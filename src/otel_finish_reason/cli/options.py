@@ -60,9 +60,16 @@ require = click.option(
     "--require",
     multiple=True,
     type=required,
+    callback=lambda _context, _option, given: frozenset().union(*given),
     metavar="FACT",
     help="Make a gap a violation: finish_reason, output_tokens or max_tokens. Repeat it, or use commas.",
 )
+
+
+def form(*forms: str) -> Callable[[_Command], _Command]:
+    return click.option("--format", "form", type=click.Choice(forms), default=forms[0], show_default=True)
+
+
 _READING = (
     click.option("--run", "runs", multiple=True, metavar="ID", help="Only this run or trace."),
     click.option("--slot", "slots", multiple=True, metavar="NAME", help="Only this slot."),

@@ -55,7 +55,6 @@ ADVICE = {
 }
 """Each cause, in the order in which to deal with them."""
 
-CUTS = ("cut_at_cap", "spent_on_reasoning", "cut_below_cap", "cut_by_unknown_limit")
 NATURAL = frozenset({"stop", "tool_calls"})
 
 _CONTEXT_WINDOW = frozenset({"model_context_window_exceeded", "model_length", "reason_max_context"})
