@@ -6,8 +6,23 @@ call's. Counts are as the library wrote them.
 
 from __future__ import annotations
 
-from detect import CONVENTIONS, DIALECT, FIELDS, OPENINFERENCE, VERCEL, is_dialect
-from ottl import Group, at, attribute, cache, copy, default, fact, first, first_attribute, last_of, matches, put, when
+from detect import CONVENTIONS, DIALECT, FIELDS, OPENINFERENCE, UNREAD, VERCEL, is_dialect
+from ottl import (
+    Group,
+    at,
+    attribute,
+    cache,
+    copy,
+    default,
+    fact,
+    first,
+    first_attribute,
+    last_of,
+    literal,
+    matches,
+    put,
+    when,
+)
 
 from otel_finish_reason.dialects import semconv
 from otel_finish_reason.providers.request import CAP_KEYS
@@ -35,11 +50,6 @@ _CONVENTIONS = {
     "model": ("gen_ai.request.model", "gen_ai.response.model"),
     "reasons": ("gen_ai.response.finish_reasons", "gen_ai.response.finish_reason", "anthropic.message.stop_reason"),
 }
-_SERVER_TOOLS = [
-    f"{prefix}.server_tool_use.{tool}_requests"
-    for prefix in ("gen_ai.usage", "anthropic.usage")
-    for tool in ("web_search", "web_fetch")
-]
 _OPENINFERENCE = {
     "output": ("llm.token_count.completion",),
     "prompt": ("llm.token_count.prompt",),
@@ -73,7 +83,7 @@ _FIELDS = {
 
 
 def groups() -> list[Group]:
-    return [_conventions(), _flat_completions(), _events(), _openinference(), _vercel(), _fields()]
+    return [_conventions(), _flat_completions(), _events(), _openinference(), _vercel(), _fields(), _litellm_cap()]
 
 
 def _conventions() -> Group:
@@ -88,7 +98,6 @@ def _conventions() -> Group:
             put(REASONS, f"ParseJSON({REASONS})", f"IsString({REASONS})", f'HasPrefix({REASONS}, "[")'),
             put(REASONS, f"[{REASONS}]", f"{REASONS} != nil", f"not IsList({REASONS})"),
             put(REASONS, "nil", f"{REASONS} != nil", f"Len({REASONS}) == 0"),
-            put(fact("passes"), "true", " or ".join(f"{attribute(key)} > 0" for key in _SERVER_TOOLS)),
         ],
     )
 
@@ -142,6 +151,7 @@ def _events() -> Group:
 def _openinference() -> Group:
     settings, output, reason = cache("settings"), attribute("output.value"), attribute("llm.finish_reason")
     message = "llm.output_messages.0.message."
+    raised = literal(r"(?:terminated with finish_reason=|IncompleteDetails\(reason=)'(?P<reason>\w+)'")
     call = first_attribute(f"{message}tool_calls.0.tool_call.function.name", f"{message}function_call_name")
     return Group(
         "OpenInference. Its reason is the first choice's alone, and output.value is a reply or the reply's text.",
@@ -149,6 +159,9 @@ def _openinference() -> Group:
         [
             *(copy(fact(name), first_attribute(*keys)) for name, keys in _OPENINFERENCE.items()),
             put(REASONS, f"[{reason}]", f"{reason} != nil", f"({REASONS} == nil or Len({REASONS}) < 2)"),
+            # The OpenAI Agents SDK raises on an incomplete reply, and only its message has the reason.
+            put(cache("raised"), f"ExtractPatterns(span.status.message, {raised})", 'span.status.message != ""'),
+            default(REASONS, f"[{cache('raised', 'reason')}]", f"{cache('raised', 'reason')} != nil"),
             put(settings, f"ParseJSON(String({attribute('llm.invocation_parameters')}))"),
             *(
                 when(f'merge_maps({settings}, {at(settings, name)}, "insert")', f"{at(settings, name)} != nil")
@@ -189,5 +202,18 @@ def _fields() -> Group:
             *(put(fact(name), first_attribute(*keys)) for name, keys in _FIELDS.items()),
             put(REASONS, f"[{reason}]", f"{reason} != nil"),
             put(fact("has_call"), "true", f"{fact('open')} == true"),
+        ],
+    )
+
+
+def _litellm_cap() -> Group:
+    pattern = literal(rf'"(?P<key>llm\.\w+\.(?:{"|".join(CAP_KEYS)}))"')
+    cap = f"Int(span.attributes[{cache('found', 'key')}])"
+    return Group(
+        "LiteLLM's raw span is not judged, but it may be the only one of its call that has the cap.",
+        is_dialect(UNREAD),
+        [
+            put(cache("found"), f"ExtractPatterns(String(Keys(span.attributes)), {pattern})"),
+            put(attribute("generation.max_tokens"), cap, f"{cap} > 0"),
         ],
     )

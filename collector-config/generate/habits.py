@@ -23,6 +23,7 @@ from ottl import (
 
 _OUTPUT, _PROMPT, _MODEL = fact("output"), fact("prompt"), fact("model")
 _FAILED = "span.status.code == STATUS_CODE_ERROR"
+_ANTHROPIC = matches(first_attribute("gen_ai.provider.name", "gen_ai.system", "llm.provider"), "^[Aa]nthropic$")
 _OFFICIAL = (
     *("opentelemetry.instrumentation.genai", "opentelemetry.instrumentation.openai_v2"),
     *("opentelemetry.instrumentation.google_genai", "opentelemetry.util.genai"),
@@ -30,7 +31,7 @@ _OFFICIAL = (
 
 
 def groups() -> list[Group]:
-    return [_anyone(), _official(), _openllmetry(), _openlit(), _frameworks(), _litellm()]
+    return [_anyone(), _anthropic(), _official(), _openllmetry(), _openlit(), _frameworks(), _litellm()]
 
 
 def _of(*scopes: str) -> str:
@@ -47,7 +48,6 @@ def _doubt_stop(*conditions: str) -> str:
 
 
 def _anyone() -> Group:
-    provider = first_attribute("gen_ai.provider.name", "gen_ai.system")
     silent = f"{REASONS} == nil"
     embeds = matches(_MODEL, r"(?:^|[./-])(?:embed|embedding|embeddings|rerank)(?:[-:]|$)")
     return Group(
@@ -60,10 +60,18 @@ def _anyone() -> Group:
                 "nil",
                 silent,
                 f"{_OUTPUT} == 1",
-                either(matches(_MODEL, "claude"), matches(provider, "^[Aa]nthropic$")),
+                either(matches(_MODEL, "claude"), _ANTHROPIC),
             ),
             when(f"delete_key(span.attributes, {literal(FACTS_KEY)})", silent, f"not {_OUTPUT} > 0", embeds),
         ],
+    )
+
+
+def _anthropic() -> Group:
+    return Group(
+        "One pass of Anthropic's never exceeds its cap, so a larger count means that the server ran tools.",
+        f"{DIALECT} != nil and {_OUTPUT} > {fact('cap')}",
+        [put(fact("passes"), "true", _ANTHROPIC)],
     )
 
 
@@ -106,6 +114,7 @@ def _openlit() -> Group:
             put(REASONS, "nil", either(f"{stated} == nil", matches(stated, r'^\[(?:"(?:None)?",?)*\]$'))),
             _doubt_counts(*dropped, 'HasSuffix(scope.name, "openai")'),
             put(_OUTPUT, "nil", *dropped),
+            put(fact("has_call"), "true", f"{fact('reply')} == nil", f"{attribute('gen_ai.tool.call.id')} != nil"),
             put(fact("arguments"), raw, f"IsString({raw})", f"Len({fact('arguments')}) == 1"),
         ],
     )
@@ -134,6 +143,7 @@ def _litellm() -> Group:
         [
             default(streamed, matches(attribute("llm.is_streaming"), "^[Tt]rue$")),
             _doubt_counts(either(_FAILED, f"{streamed} == true and {_OUTPUT} == 0")),
+            put(fact("ends_in_text"), "nil", f"{fact('clippable')} != nil"),  # its messages may lack the call
             _doubt_stop(f"{streamed} == true", f"Len({REASONS}) > 1"),
         ],
     )

@@ -45,8 +45,8 @@ def _any_values() -> Group:
         return f"(?:{'|'.join(_words(reasons))})"
 
     def quoted(value: str) -> str:
-        """A pattern for one item of the list, perhaps with an enum's class and repr around it."""
-        return rf'" *(?:<?(?:\w+\.)+)?{value}(?:: [^>"]*>)? *"'
+        """A pattern for one item of the list, perhaps in an enum's repr, whose angle brackets String() escapes."""
+        return rf'" *(?:(?:\\u003c)?(?:\w+\.)+)?{value}(?:: [^"]*\\u003e)? *"'
 
     def holds(reason: str, others: Iterable[str]) -> str:
         """Some choice has this reason, or a value merged from it and `others`."""
@@ -67,9 +67,11 @@ def _any_values() -> Group:
         f"{DIALECT} != nil and {REASONS} != nil and {REASON} == nil",
         [
             put(_LISTED, f"ToLowerCase(String({REASONS}))"),
+            replace(_LISTED, r'\\[\\"]', "?"),  # so that every quote begins or ends an item
             replace(_LISTED, "-", "_"),
             put(cache("numbered"), matches(_LISTED, r'^\["?\d')),
             *(f"{statement} and {cache('numbered')} == true" for statement in numbers),
+            default(fact("choices"), f"Len({REASONS})"),
             put(REASONS, "nil", matches(_LISTED, rf"^\[(?:(?:{absent}),?)*\]$")),
             *(
                 default(REASON, literal(reason), holds(reason, GRAVITY))

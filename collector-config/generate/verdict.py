@@ -48,7 +48,7 @@ def groups() -> list[Group]:
             "Sign it. A dialect that was not read is not judged.",
             f"{DIALECT} != nil",
             [
-                put(attribute(stored.JUDGED_BY), '"collector"'),
+                default(attribute(stored.JUDGED_BY), '"collector"'),
                 default(attribute(stored.CONTRACT), literal(stored.NOT_JUDGED)),
                 default(
                     slot, first(fact("slot"), at("resource.attributes", "generation.model_slot"), literal(NO_SLOT))
