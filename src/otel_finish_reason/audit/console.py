@@ -57,7 +57,11 @@ def read_parsed(printed: object) -> list[SpanView]:
         (span.end_time - _EPOCH) // _MICROSECOND * 1000,
         span.status is not None and span.status.status_code == "ERROR",
         {} if MARKERS.isdisjoint(attributes) else attributes,
-        [(event.name, event.attributes or {}) for event in span.events if event.name in EVENT_NAMES],
+        [
+            (event.name, event.attributes or {})
+            for event in span.events
+            if event.name and event.name.startswith(EVENT_NAMES)
+        ],
     )
     return [view]
 

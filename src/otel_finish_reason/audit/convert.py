@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable
 
@@ -10,8 +11,7 @@ import msgspec
 from .decode import Batch
 from .scan import Problem, Source, scan
 
-# JSON lets a string hold these as they are, and terminals act on them: DEL, C1 controls, line and direction marks.
-_UNSAFE = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\x8e\x8f\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7e]+")
 
 
 class _Lines:
@@ -27,12 +27,17 @@ class _Lines:
             [msgspec.json.format(text, indent=-1) if 10 in text or 13 in text else text for text in texts]
         )
         if not lines.isascii() or 127 in lines:
-            lines = _UNSAFE.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), lines)
+            lines = _BEYOND_ASCII.sub(_escaped, lines.decode(errors="replace")).encode()
         self._write(lines + b"\n")
 
     def merge(self, later: _Lines) -> None:
         for lines in later._held:
             self._write(lines)
+
+
+def _escaped(found: re.Match[str]) -> str:
+    """JSON lets a string hold C1 controls and direction marks as they are, but terminals act on them."""
+    return found[0] if found[0].isprintable() else json.dumps(found[0])[1:-1]
 
 
 def convert(source: Source, write: Callable[[bytes], object]) -> list[Problem]:

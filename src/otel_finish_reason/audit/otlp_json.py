@@ -111,7 +111,7 @@ def _views(batch: _Batch) -> Iterator[SpanView]:
                     span.end_time_unix_nano,
                     span.status is not None and span.status.code in _ERROR,
                     _mapping(pairs) if marked else {},
-                    [(e.name, _mapping(e.attributes)) for e in span.events if e.name in EVENT_NAMES]
+                    [(e.name, _mapping(e.attributes)) for e in span.events if e.name and e.name.startswith(EVENT_NAMES)]
                     if span.events
                     else (),
                 )

@@ -42,7 +42,7 @@ def read(message: bytes) -> list[SpanView]:
                         span.end_time_unix_nano,
                         span.status.code == Status.STATUS_CODE_ERROR,
                         _mapping(pairs) if marked else {},
-                        [(e.name, _mapping(e.attributes)) for e in span.events[:] if e.name in EVENT_NAMES],
+                        [(e.name, _mapping(e.attributes)) for e in span.events[:] if e.name.startswith(EVENT_NAMES)],
                     )
                 )
     return views

@@ -1,0 +1,32 @@
+import random
+
+import pytest
+from audit.any_input import read_every_way, seeds
+from audit.samples import CUT, jsonl, record
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from otel_finish_reason.contract.stored import Stored
+
+_TEXT = st.text(st.characters(), max_size=8)
+_JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | _TEXT,
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(_TEXT, inner, max_size=2),
+    max_leaves=3,
+)
+_CHANGES = st.dictionaries(st.sampled_from(Stored.__struct_fields__[1:]), _JSON, max_size=5)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(_CHANGES, _CHANGES)
+def test_records_with_any_values(tmp_path_factory, one, other):
+    read_every_way(tmp_path_factory.getbasetemp(), jsonl([record(**one), record(**CUT | other)]), page=True)
+
+
+@pytest.mark.parametrize("number", range(len(seeds())))
+def test_each_format_with_bytes_changed_dropped_or_repeated(tmp_path, number):
+    seed, chance = seeds()[number], random.Random(number)
+    for _ in range(30):
+        start = chance.randrange(len(seed))
+        end = max(start + chance.choice([-20, 0, 1, 5, len(seed)]), 0)
+        read_every_way(tmp_path, seed[:start] + chance.randbytes(chance.randrange(2)) + seed[end:])

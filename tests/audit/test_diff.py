@@ -1,0 +1,68 @@
+import pytest
+from audit.samples import CUT, record, save
+
+from otel_finish_reason.audit.diff import LISTED, diff
+from otel_finish_reason.audit.scan import Source
+
+OTHER = {"text_sha256": "bb22"}
+
+
+@pytest.fixture
+def compare(tmp_path):
+    def compare(before, after):
+        sides = {"before.jsonl": before, "after.jsonl": after}
+        found, problems = diff(
+            *(Source(paths=save(tmp_path, [record(**c) for c in sides[name]], name)) for name in sides)
+        )
+        assert problems == []
+        return found
+
+    return compare
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        ([{}], [{}], "same"),
+        ([{}], [{"max_tokens": 500}], "same"),
+        ([{}], [OTHER], "prompts"),
+        ([{}], [{"finish_reason": "tool_calls"}], "prompts"),
+        ([{"tool_args_sha256": "1"}], [{"tool_args_sha256": "2"}], "prompts"),
+        ([{}], [{}, {}], "prompts"),
+        ([{}], [{"text_sha256": None}], "no_digests"),
+        ([{}], [CUT | OTHER], "cap"),
+        ([CUT | OTHER], [{}], "cap"),
+        ([CUT], [CUT | OTHER], "cap"),
+        ([CUT], [CUT], "cap"),
+        ([{}], [{}, CUT], "cap"),
+        ([{}], [CUT | {"text_sha256": None}], "cap"),
+        ([{}], [OTHER | {"output_tokens": 100}], "cap"),
+        ([CUT, {}], [CUT, OTHER], "prompts"),
+        ([{}], [CUT | OTHER | {"output_tokens": 20}], "context"),
+        ([{}], [CUT | OTHER | {"max_tokens": None}], "cut"),
+        ([{}], [OTHER | {"finish_reason": "content_filter"}], "filter"),
+        ([{}], [OTHER | {"finish_reason": "unknown"}], "unknown"),
+    ],
+)
+def test_the_verdict(compare, before, after, verdict):
+    assert compare(before, after).verdict == verdict
+
+
+def test_generations_pair_by_slot_and_then_by_time_whatever_the_order_in_the_file(compare):
+    early, late = {"ended_at": "2026-09-16T15:00:00+02:00"}, {"ended_at": "2026-09-16T14:00:00Z"} | OTHER
+    found = compare([early, late], [late, {"model_slot": "planner"}, early])
+    assert (found.pairs, found.digests.count) == (2, 0)
+    assert [(pair.slot, pair.number, pair.before) for pair in found.unpaired.listed] == [("planner", 1, None)]
+
+
+def test_runs_pair_by_id_and_the_others_in_order(compare):
+    def runs(*names):
+        return [{"parent_run_id": name, "text_sha256": name.lower()} for name in names]
+
+    found = compare(runs("a", "same", "b"), runs("same", "A", "B"))
+    assert (found.pairs, found.verdict) == (3, "same")
+
+
+def test_a_cut_is_listed_however_many_changes_come_before_it(compare):
+    found = compare([{}] * 50, [OTHER] * 49 + [CUT | OTHER])
+    assert (found.digests.count, len(found.digests.listed), found.digests.listed[0].number) == (50, LISTED, 50)
