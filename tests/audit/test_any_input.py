@@ -1,11 +1,16 @@
 import random
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 import pytest
 from audit.any_input import read_every_way, seeds
-from audit.samples import CUT, jsonl, record
+from audit.samples import CUT, chat_spans, console, jsonl, record, save
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from otel_finish_reason.audit import check
+from otel_finish_reason.audit.explain import explain
+from otel_finish_reason.audit.scan import Source
 from otel_finish_reason.contract.stored import Stored
 
 _TEXT = st.text(st.characters(), max_size=8)
@@ -30,3 +35,21 @@ def test_each_format_with_bytes_changed_dropped_or_repeated(tmp_path, number):
         start = chance.randrange(len(seed))
         end = max(start + chance.choice([-20, 0, 1, 5, len(seed)]), 0)
         read_every_way(tmp_path, seed[:start] + chance.randbytes(chance.randrange(2)) + seed[end:])
+
+
+def test_text_that_spells_tars_mark_at_its_offset_is_no_archive(tmp_path):
+    line = jsonl([{"note": "x" * 246 + "mustard", **record()}])
+    assert (line[257:262], check(save(tmp_path, line)).generations) == (b"ustar", 1)
+
+
+def test_deep_values_come_back_from_another_process(tmp_path):
+    deep = b"[" * 800 + b"]" * 800
+    span = console(chat_spans("DEEP")[:1])
+    content = jsonl([record(prompt_tokens="DEEP")]) + span
+    with ProcessPoolExecutor(1, get_context("spawn")) as executor:
+        found = explain(Source(paths=save(tmp_path, content.replace(b'"DEEP"', deep)), executor=executor))
+    generations = [one for run in found.runs for one in run.generations]
+    assert {(one.finish_reason, *one.violations) for one in generations} == {
+        ("stop", "bad prompt_tokens [[]]"),
+        ("unknown",),
+    }

@@ -66,3 +66,11 @@ def test_runs_pair_by_id_and_the_others_in_order(compare):
 def test_a_cut_is_listed_however_many_changes_come_before_it(compare):
     found = compare([{}] * 50, [OTHER] * 49 + [CUT | OTHER])
     assert (found.digests.count, len(found.digests.listed), found.digests.listed[0].number) == (50, LISTED, 50)
+
+
+def test_each_side_has_its_counts(compare):
+    found = compare([CUT | {"finish_reason": "unknown"}, {}], [CUT, CUT, {"finish_reason": None}])
+    assert [(side.generations, side.cut, side.unknown) for side in (found.before, found.after)] == [
+        (2, 1, 1),
+        (3, 2, 1),
+    ]

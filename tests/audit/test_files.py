@@ -5,7 +5,20 @@ import json
 import os
 
 import pytest
-from audit.samples import CUT, chat_spans, console, converted, jsonl, otlp, prefixed, protobuf, record, save, zstd
+from audit.samples import (
+    ABSENT,
+    CUT,
+    chat_spans,
+    console,
+    converted,
+    jsonl,
+    otlp,
+    prefixed,
+    protobuf,
+    record,
+    save,
+    zstd,
+)
 
 from otel_finish_reason.audit import check, compression, layout
 
@@ -75,6 +88,14 @@ def test_a_damaged_line_is_named_and_the_rest_is_checked(tmp_path, damage, cause
     assert check(path, skip_damaged=True).exit_code == 0
 
 
+@pytest.mark.parametrize("span_type", ["Generation", " generation", ABSENT])
+def test_a_record_with_a_slip_in_its_span_type_is_not_dropped_in_silence(tmp_path, span_type):
+    result = check(save(tmp_path, [record(), {"span_type": "tool"}, *[record(span_type=span_type)] * 2]))
+    [(line, message)] = problems(result)
+    assert (result.generations, result.ignored, result.exit_code, line) == (1, 3, 0, 3)
+    assert "span_type" in message
+
+
 def test_the_list_of_damaged_lines_is_bounded(tmp_path):
     result = check(save(tmp_path, FIRST + b"oops\n" * 500), part_bytes=300, jobs=1)
     assert [line for line, _ in problems(result)] == [*range(2, 22), None]
@@ -116,7 +137,7 @@ def test_damaged_messages_are_named_by_number(tmp_path):
         (protobuf(chat_spans("stop")), "with a length before each message"),
         (b"2026-09-16 stdout " + FIRST, "not JSON"),
         (jsonl([{"span_type": "Generation"}]), 'span_type is not "generation"'),
-        (jsonl([{"finish_reason": "stop"}]), "no span_type"),
+        (jsonl([{"level": "info"}]), "no span_type"),
         (jsonl([otlp(chat_spans())]), "1 raw spans"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -139,7 +139,7 @@ _CHANGES = {
     "text_sha256": [NO_TEXT, None, []],
     "native_finish_reason": ["model_length", "abort", "new"],
     "cap_reached": [True, False],
-    "reasoning_tokens": [0, 10, 99],
+    "reasoning_tokens": [0, 1, 19, 20, 49, 50, 99],
     "choices": [0, 1, 2],
     "error_type": ["Timeout"],
     "violations": [[], ["missing_finish_reason"], [1]],

@@ -43,6 +43,8 @@ class Rest(msgspec.Struct):
     spans: list[tuple[int, list[SpanView]]] = []
     damage: list[tuple[int, str]] = []
     ignored: Counter[str] = msgspec.field(default_factory=Counter)
+    lookalikes: list[int] = []
+    """The places of ignored lines that have a finish_reason, and so may be records with a slip in span_type."""
 
 
 def decode_text(units: list[bytes], places: Sequence[int], rest: Rest) -> Batch:
@@ -94,6 +96,8 @@ def _sort_out(rows: list[Stored], places: Sequence[int], units: list[bytes], res
             kept.append(item)
         elif span_type is not None:
             others += 1
+            if item[0].finish_reason:
+                rest.lookalikes.append(item[1])
         elif not item[2].isspace():
             before = len(kept)
             kept += _records(item[2], item[1], rest)
@@ -169,7 +173,10 @@ def _dispatch(value: dict[str, Any], place: int, rest: Rest) -> Iterator[tuple[S
 
         row = Untyped(**{key: value[key] for key in Stored.__struct_fields__[:-1] if key in value})
         yield row, place, json.dumps(value, separators=(",", ":")).encode()
-    elif value.get("span_type") is not None:
+        return
+    if value.get("finish_reason"):
+        rest.lookalikes.append(place)
+    if value.get("span_type") is not None:
         rest.ignored["other_span_types"] += 1
     else:
         try:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import zip_longest
+from itertools import filterfalse, islice, zip_longest
 from typing import Literal, NamedTuple
 
 import msgspec
 
-from ..contract.advice import NATURAL, endings, is_unknown
+from ..contract.advice import CUTS, UNKNOWNS, endings
 from ..contract.policy import NO_SLOT
 from ..contract.stored import Stored
 from ..contract.stored_rules import is_cut
@@ -62,9 +62,9 @@ class Changes(msgspec.Struct):
 
 
 class Side(msgspec.Struct):
-    generations: int
-    cut: int
-    unknown: int
+    generations: int = 0
+    cut: int = 0
+    unknown: int = 0
 
 
 class Diff(msgspec.Struct):
@@ -90,49 +90,58 @@ class _Match(NamedTuple):
 
 def diff(before: Source, after: Source) -> tuple[Diff | None, list[Problem]]:
     """Compare two sources. There is no diff where either cannot be read in full."""
-    (old, old_reading), (new, new_reading) = scan(before, Runs), scan(after, Runs)
+    (old, old_reading), (new, new_reading) = _read(before), _read(after)
     problems = list(dict.fromkeys(_on_side("BEFORE", old_reading) + _on_side("AFTER", new_reading)))
     if not old_reading.complete or not new_reading.complete:
         return None, problems
-    matches = list(_paired(old.in_order(), new.in_order()))
     changed: dict[str, list[_Match]] = {aspect: [] for aspect in (*ASPECTS, "unpaired")}
-    suspects: Counter[str] = Counter()  # What ended the calls that are not known to be the same on both sides.
-    everywhere: Counter[str] = Counter()
-    undigested = False
-    for match in matches:
-        same = False
+    # How many calls ended each way, by side and by whether the pair's replies are known to be the same.
+    ended: Counter[tuple[int, bool, tuple[str, ...]]] = Counter()
+    pairs, undigested = 0, False
+    for match in _paired(old.in_order(), new.in_order()):
+        same, aspects = False, ["unpaired"]
         if match.before and match.after:
             a, b = match.before[0], match.after[0]
             aspects = _changed(a, b)
             digested = a.text_sha256 is not None and b.text_sha256 is not None
             same = digested and "reasons" not in aspects and "digests" not in aspects
-            undigested |= not digested
-        else:
-            aspects = ["unpaired"]
+            pairs, undigested = pairs + 1, undigested or not digested
         for aspect in aspects:
             changed[aspect].append(match)
-        for row in _rows(match):
-            for cause in endings(row):
-                suspects[cause] += not same
-                everywhere[cause] += 1
+        for side, placed in enumerate((match.before, match.after)):
+            if placed:
+                ended[side, same, endings(placed[0])] += 1
+
     differs = any(changed[aspect] for aspect in ("reasons", "digests", "unpaired"))
-    # A cut that both sides share explains no change, but it is the finding where nothing changed.
-    causes = +suspects if differs else everywhere
+    causes: Counter[str] = Counter()
+    sides = (Side(), Side())
+    for (side, same, found), times in ended.items():
+        # A cut that both sides share explains no change, but it is the finding where nothing changed.
+        if not (same and differs):
+            causes.update(dict.fromkeys(found, times))
+        sides[side].generations += times
+        sides[side].cut += times * (found[0] in CUTS)
+        sides[side].unknown += times * (found[-1] in UNKNOWNS)
     verdict = _verdict(causes, differs=differs, undigested=undigested)
 
-    def changes(found: list[_Match]) -> Changes:
-        first = sorted(found, key=lambda match: not any(map(is_cut, _rows(match))))[:LISTED]
-        return Changes(len(found), [_pair(match, old_reading, new_reading) for match in first])
+    def changes(matches: list[_Match]) -> Changes:
+        first = [*islice(filter(_has_cut, matches), LISTED), *islice(filterfalse(_has_cut, matches), LISTED)][:LISTED]
+        return Changes(len(matches), [_pair(match, old_reading, new_reading) for match in first])
 
     return Diff(
         verdict,
         VERDICTS[verdict],
-        _side([match.before[0] for match in matches if match.before]),
-        _side([match.after[0] for match in matches if match.after]),
-        len(matches) - len(changed["unpaired"]),
-        **{aspect: changes(found) for aspect, found in changed.items()},
+        sides[0],
+        sides[1],
+        pairs,
+        **{aspect: changes(matches) for aspect, matches in changed.items()},
         next_moves=[] if verdict in ("same", "prompts", "no_digests") else moves(causes),
     ), problems
+
+
+def _read(source: Source) -> tuple[Runs, Reading]:
+    # Where every record is kept, sending it between processes costs more than reading it.
+    return scan(source if source.select.runs else msgspec.structs.replace(source, jobs=1), Runs)
 
 
 def _on_side(side: str, reading: Reading) -> list[Problem]:
@@ -171,17 +180,13 @@ def _verdict(causes: Counter[str], *, differs: bool, undigested: bool) -> Verdic
     for cause, verdict in _VERDICT_OF.items():
         if causes[cause]:
             return verdict
-    if causes.keys() - NATURAL:
+    if not UNKNOWNS.isdisjoint(causes):
         return "unknown"
     return "prompts" if differs else "no_digests" if undigested else "same"
 
 
-def _rows(match: _Match) -> list[Stored]:
-    return [placed[0] for placed in (match.before, match.after) if placed]
-
-
-def _side(rows: list[Stored]) -> Side:
-    return Side(len(rows), sum(map(is_cut, rows)), sum(is_unknown(row.reason) for row in rows))
+def _has_cut(match: _Match) -> bool:
+    return any(is_cut(placed[0]) for placed in (match.before, match.after) if placed)
 
 
 def _pair(match: _Match, old: Reading, new: Reading) -> Pair:

@@ -17,7 +17,7 @@ HEAD = 1 << 16
 # A length within reason, then the first bytes of protobuf, JSON or zstd.
 _MESSAGES = re.compile(rb"[\x00-\x08](?!\0\0\0)...(?:\n|\{|\x28\xb5\x2f\xfd)", re.DOTALL)
 _WIDE = re.compile(rb"\xff\xfe|\xfe\xff|\0\0\xfe\xff|\0?(?:[^\0]\0){2}|(?:\0\0\0)?[^\0]\0\0\0[^\0]")
-_JSON_LINE = re.compile(rb"^[ \t\r]*[{\[]", re.MULTILINE)
+_JSON_LINE = re.compile(rb'^[ \t\r]*(?:\[\s*)?(?:\{\s*["}]|(?<=\[)\])', re.MULTILINE)
 _OPEN_LINE = re.compile(
     rb'^[ \t]*(?:\{[ \t\r]*\n[ \t\r\n]*"|\[[ \t\r]*\n|\[\{.*,\r?\n|\{.*[{\[,]\r?\n[ \t]+["{])', re.M
 )
@@ -41,7 +41,7 @@ def sniff(head: bytes) -> Layout:
         return "messages"
     if _WIDE.match(head):
         raise Refused("the file is UTF-16 or UTF-32 text; save it as UTF-8")
-    if head[257:262] == b"ustar" or head.startswith(b"PK\x03\x04"):
+    if head.startswith((b"ustar\0", b"ustar  \0"), 257) or head.startswith(b"PK\x03\x04"):
         raise Refused("the file is a tar or zip archive; unpack it and give the folder")
     if _JSON_LINE.search(head) or not head.strip(b" \t\r\n\0"):
         return "documents" if _OPEN_LINE.search(head) else "lines"
@@ -49,7 +49,7 @@ def sniff(head: bytes) -> Layout:
         raise Refused("the file is binary, and not gzip, zstd or OTLP protobuf with a length before each message")
     if b'{"' not in head and re.search(rb"\w\"?[,;\t]\"?\w", head):
         raise Refused("the file looks like CSV; give JSON lines, with one record or OTLP batch on each")
-    raise Refused("the file is not JSON: none of its first lines starts with { or [")
+    raise Refused("the file is not JSON: none of its first lines starts a JSON object")
 
 
 def split(layout: Layout, chunks: Iterable[bytes], first: int) -> Iterator[Block]:

@@ -106,7 +106,7 @@ def divide(whole: Part, part_bytes: int) -> list[Part]:
 
 def blocks(part: Part, first: int, advance: Callable[[int], None]) -> Iterator[tuple[Layout, Block]]:
     """Yield a part's units, numbered from `first`, and tell `advance` of the bytes read."""
-    with open(sys.stdin.fileno() if part.path == STDIN else part.path, "rb", closefd=part.path != STDIN) as file:
+    with open(0 if part.path == STDIN else part.path, "rb", closefd=part.path != STDIN) as file:
         content = _content(file, part, advance)
         layout = part.layout
         if layout is None:

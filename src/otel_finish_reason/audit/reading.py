@@ -15,10 +15,12 @@ from .selection import Selection
 
 if TYPE_CHECKING:
     from ..calls.offline import Seen
+    from ..dialects.view import SpanView
 
 PLACE_BITS = 40
 """A place is one integer: a part's number above these bits, and in them a line within the part, from 0."""
 DAMAGE_LISTED = 20
+_SCALARS = frozenset({str, int, type(None)})
 
 Add = Callable[[Batch], None]
 T = TypeVar("T", bound="Tally")
@@ -38,6 +40,7 @@ class Notes(msgspec.Struct):
     lines: int = 0
     counts: Counter[str] = msgspec.field(default_factory=Counter)
     damage: list[tuple[int, str]] = []
+    first_lookalike: int | None = None
     refusal: tuple[int | None, str] | None = None
     """Where reading stopped, if it had begun, and why."""
     spans: list[Seen] = []
@@ -88,10 +91,25 @@ def offer(add: Add, batch: Batch, selection: Selection, counts: Counter[str]) ->
 def _take(rest: Rest, notes: Notes) -> None:
     for place, views in rest.spans:
         if views:
-            from ..calls.offline import sight
-
-            seen = [summary for summary in map(sight, views) if summary is not None]
+            try:
+                seen = _sighted(views)
+            except RecursionError:
+                rest.damage.append((place, "an attribute is nested too deeply"))
+                continue
             notes.spans += seen
             notes.span_places += [place] * len(seen)
-    notes.counts.update(rest.ignored, damaged=len(rest.damage))
+    notes.counts.update(rest.ignored, damaged=len(rest.damage), lookalikes=len(rest.lookalikes))
+    if rest.lookalikes and notes.first_lookalike is None:
+        notes.first_lookalike = rest.lookalikes[0]
     notes.damage += rest.damage[: DAMAGE_LISTED - len(notes.damage)]
+
+
+def _sighted(views: list[SpanView]) -> list[Seen]:
+    from ..calls.offline import sight
+
+    seen = list(map(sight, views))
+    for facts in [one.facts for one in seen if one.facts is not None]:
+        if not _SCALARS.issuperset(map(type, facts.reasons)):
+            # Any list or object reads as an unrecognised reason, and this one may be too deep to pickle.
+            facts.reasons = [reason if type(reason) in _SCALARS else () for reason in facts.reasons]
+    return seen

@@ -174,6 +174,9 @@ def _results(
 def _take_notes(part: Part, notes: Notes, reading: Reading, *, skip_damaged: bool) -> None:
     for place, message in notes.damage[: max(DAMAGE_LISTED - reading.counts["damaged"], 0)]:
         reading.problems.append(Problem(*reading.locate(place), f"damaged: {message}", fatal=not skip_damaged))
+    if notes.first_lookalike is not None and not reading.counts["lookalikes"]:
+        message = 'ignored, like any later such line: it has a finish_reason, but its span_type is not "generation"'
+        reading.problems.append(Problem(*reading.locate(notes.first_lookalike), message, fatal=False))
     reading.counts.update(notes.counts)
     if notes.refusal:
         stopped, message = notes.refusal

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..contract.advice import NATURAL, endings, faults
+from ..contract.advice import NATURAL, NO_TEXT, endings, faults
 from ..contract.policy import NO_SLOT
 from ..contract.stored import ABSENT, Stored
 from ..contract.stored_rules import gaps_of, violations_of
@@ -49,14 +49,10 @@ def profile_of(row: Stored, require: frozenset[str]) -> Profile:
 
 
 def shapes_of(rows: Sequence[Stored]) -> list[Shape]:
-    """Return each record's shape. This is the checker's inner loop, so it calls nothing for an ordinary record."""
+    """Return each record's shape. This is the checker's inner loop, so it makes no calls."""
     return [
-        (
-            row.model_slot,
-            row.finish_reason,
-            row.tool_call_open,
-            row.output_tokens * TENTHS // row.max_tokens,
-        )
+        # A natural end with nothing else of note: most records.
+        (row.model_slot, row.finish_reason, row.tool_call_open, row.output_tokens * TENTHS // row.max_tokens)
         if row.truncated is False
         and row.finish_reason in NATURAL
         and row.max_tokens
@@ -68,15 +64,24 @@ def shapes_of(rows: Sequence[Stored]) -> list[Shape]:
             row.model_slot,
             row.finish_reason,
             row.tool_call_open,
-            row.output_tokens * TENTHS // (row.max_tokens * (row.choices or 1))
-            if row.max_tokens and row.output_tokens
-            else (row.max_tokens and 1, row.output_tokens and 1),
             row.truncated,
             row.span_id is ABSENT,
             row.cap_reached,
             row.violations,
-            row.wrong and tuple(row.wrong),
-            (row.truncated or row.finish_reason in ("length", "unknown")) and endings(row),
+            row.wrong and (*row.wrong,),
+            row.output_tokens * TENTHS // (row.max_tokens * (row.choices or 1))
+            if row.max_tokens and row.output_tokens
+            else (row.max_tokens and 1, row.output_tokens and 1),
+            # What tells one kind of unknown, or of cut, from another.
+            row.native_finish_reason,
+            not row.error_type,
+            (row.truncated or row.finish_reason == "length")
+            and (
+                row.max_tokens and row.output_tokens and row.output_tokens * 100 // row.max_tokens,
+                row.reasoning_tokens
+                and 1 + row.reasoning_tokens * TENTHS // (row.output_tokens or row.max_tokens or 1),
+                row.text_sha256 == NO_TEXT,
+            ),
         )
         for row in rows
     ]

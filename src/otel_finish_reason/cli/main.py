@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import os
 import sys
@@ -230,6 +231,7 @@ def _complain(problems: Sequence[Problem]) -> int:
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run the command. Bad usage exits 1 and not click's 2, which here means violations."""
+    gc.set_threshold(200_000)  # Reading makes millions of containers and no cycles.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -55,10 +55,12 @@ ADVICE = {
 }
 """Each cause, in the order in which to deal with them."""
 
+CUTS = frozenset({"cut_at_cap", "spent_on_reasoning", "cut_below_cap", "cut_by_unknown_limit"})
+UNKNOWNS = frozenset({"reason_missing", "reason_unrecognised", "reason_inconclusive", "not_judged", "call_failed"})
 NATURAL = frozenset({"stop", "tool_calls"})
 
 _CONTEXT_WINDOW = frozenset({"model_context_window_exceeded", "model_length", "reason_max_context"})
-_NO_TEXT = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"  # SHA-256 of the empty string
+NO_TEXT = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"  # SHA-256 of the empty string
 _NEARLY = 98  # percent of the cap: providers stop a token or two short of it
 
 
@@ -107,9 +109,9 @@ def _cut(row: Stored) -> str:
 
 def _mostly_reasoning(row: Stored) -> bool:
     if row.reasoning_tokens is not None:
-        return row.reasoning_tokens * 2 > (row.output or row.cap or 0)
+        return row.reasoning_tokens * 2 >= (row.output or row.cap or 1)
     # Some providers do not count reasoning apart. Output that left no text and no tool call can be nothing else.
-    return bool(row.output) and row.text_sha256 == _NO_TEXT and row.tool_call_open is False
+    return bool(row.output) and row.text_sha256 == NO_TEXT and row.tool_call_open is False
 
 
 def _unknown(row: Stored) -> str:

@@ -1,6 +1,7 @@
 """A record as a file holds it: written by anyone, so any key may be absent and any value wrong."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Annotated, Any
 
 import msgspec
@@ -88,6 +89,8 @@ def mend(rows: Sequence[Stored]) -> None:
     """
     for field, column in zip(_FIELDS, zip(*map(msgspec.structs.astuple, rows), strict=True), strict=False):
         key, types = field.name, _TYPES[field.type]
+        if column[0] is None and _NULL in types and column.count(None) == len(column):
+            continue
         if types.issuperset(map(type, column)) and (int not in types or min(filter(None, column), default=0) >= 0):
             continue
         for row, value in zip(rows, column, strict=True):
@@ -99,5 +102,14 @@ def mend(rows: Sequence[Stored]) -> None:
             elif key == "violations" and (value is None or (kind is list and all(type(v) is str for v in value))):
                 row.violations = tuple(value or ())
             else:
+                if kind is list or kind is dict:
+                    value = _shallow(value)
                 row.wrong = {**row.wrong, key: value} if row.wrong else {key: value}
                 setattr(row, key, () if key == "violations" else None)
+
+
+def _shallow(value: Any) -> Any:
+    """Keep enough of a list or an object to show it, and no nesting, which could be too deep to pickle."""
+    if type(value) is dict:
+        return dict(zip(islice(value, 5), _shallow(list(islice(value.values(), 5))), strict=True))
+    return [type(item)() if type(item) in (list, dict) else item for item in value[:7]]
