@@ -77,7 +77,9 @@ def _call_model(tracer: Tracer, turn: _Turn) -> None:
 def _run_tool(tracer: Tracer, call: dict[str, Any]) -> str:
     attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": call["name"]}
     try:
-        with tracer.start_as_current_span(f"execute_tool {call['name']}", attributes=attributes, record_exception=False):
+        with tracer.start_as_current_span(
+            f"execute_tool {call['name']}", attributes=attributes, record_exception=False
+        ):
             json.loads(call["arguments"])
     except json.JSONDecodeError as error:
         return f"the tool fails: JSONDecodeError: {error}"

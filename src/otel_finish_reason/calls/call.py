@@ -37,6 +37,8 @@ class Call(msgspec.Struct, eq=False, gc=False):
     until: int = 0
     """While it waits for another span: the span whose end is the latest that one can come."""
     deadline: float = 0
+    not_before: int = 0
+    """The start of the tool that made this call. A span that started earlier is not this call."""
     unfollowed: bool = False
     """One of its spans was only the request, and the span with the reply has not come."""
 

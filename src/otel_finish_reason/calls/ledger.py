@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from itertools import chain
 
 from ..contract.derive import derive
@@ -22,10 +23,11 @@ _SPAN_ID = 2**64 - 1
 class Ledger:
     """Not thread-safe. Span ids may carry higher bits to keep them apart; a record has the low 64."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, settled: Callable[[Call, Record], None] | None = None) -> None:
         self.policy = policy
-        self.ready: list[Call] = []
-        """Calls that have just got their record. The owner empties it."""
+        self._settled = settled
+        self.ready: list[Record] = []
+        """Records that have just been settled. The owner empties it."""
         self.waiting: dict[Call, None] = {}
         self.beneath: dict[int, list[Call]] = {}
         """For a span that has not ended, the latest calls made under it."""
@@ -39,9 +41,18 @@ class Ledger:
 
         The owner then calls `settle` or `hold`.
         """
-        call = self._match(span, facts)
-        if call is not None and call.record is not None and _supersedes(call, facts):
-            call = None
+        index, call = self._index, None
+        if (
+            facts.response_id in index
+            or span.parent_id in index
+            or span.span_id in self.beneath
+            or facts.habit is not None
+            or self._in_flight
+            or len(self._recent) > (span.scope in self._recent)
+        ):
+            call = self._match(span, facts)
+            if call is not None and call.record is not None and _supersedes(call, facts):
+                call = None
         if call is None:
             call = Call(
                 span.trace_id,
@@ -61,23 +72,27 @@ class Ledger:
             self._take_over(call, span, facts)
         if facts.habit is not None:
             call.unfollowed = facts.habit == "reports_later" or (call.unfollowed and facts.habit != "follows_request")
-        self._index[span.span_id] = call
+        index[span.span_id] = call
         if span.span_id in self.beneath:
-            self.passed(span.span_id, span.parent_id, keeping=call)
+            self.passed(span, keeping=call)
         self._note_beneath(span.parent_id, call)
         if call.captured or call.record is not None:
             return call, None
         if facts.response_id is not None:
-            self._index[facts.response_id] = call
-        return call, self._derive(call)
+            index[facts.response_id] = call
+        return call, derive(facts, self.policy, span.trace_id, span.span_id & _SPAN_ID, span.end, span.service)
 
     def settle(self, call: Call, record: Record | None = None) -> Record:
         """Give a call its record."""
-        call.record = record = record or self._derive(call)
+        call.record = record = record or derive(
+            call.facts, self.policy, call.trace_id, call.span_id & _SPAN_ID, call.end, call.service
+        )
         call.facts.content = None
         if self.waiting:
             self.waiting.pop(call, None)
-        self.ready.append(call)
+        self.ready.append(record)
+        if self._settled is not None:
+            self._settled(call, record)
         return record
 
     def hold(self, call: Call, until: int, deadline: float) -> None:
@@ -97,13 +112,16 @@ class Ledger:
         for call in [call for call in self.waiting if call.span_id in span_ids]:
             del self.waiting[call]
 
-    def passed(self, span_id: int, parent_id: int, keeping: Call | None = None) -> None:
-        """Note that a span has ended. The calls under it are now under `parent_id`, which is 0 for a tool."""
-        for call in self.beneath.pop(span_id, ()):
+    def passed(self, span: SpanView, tool: bool = False, keeping: Call | None = None) -> None:
+        """Note that a span has ended. The calls under it are now under its parent, unless they are a tool's own."""
+        for call in self.beneath.pop(span.span_id, ()):
             if call is not keeping:
-                if call.until == span_id and call in self.waiting:
+                if call.until == span.span_id and call in self.waiting:
                     self.settle(call)
-                self._note_beneath(parent_id, call)
+                if tool:
+                    call.not_before = span.start
+                else:
+                    self._note_beneath(span.parent_id, call)
 
     def take_off(self, call: Call) -> None:
         """Note a request on the wire."""
@@ -119,9 +137,6 @@ class Ledger:
         if call.facts.response_id is not None:
             self._index[call.facts.response_id] = call
         return self.settle(call)
-
-    def _derive(self, call: Call) -> Record:
-        return derive(call.facts, self.policy, call.trace_id, call.span_id & _SPAN_ID, call.end, call.service)
 
     def _take_over(self, call: Call, span: SpanView, facts: Facts) -> None:
         """Make this span the one that gives a waiting call's record."""
@@ -153,9 +168,7 @@ class Ledger:
                 related = call.trace_id == span.trace_id or not span.parent_id
                 if call.unfollowed and related and agreement(call, span, facts) is not None:
                     return call
-        if self._in_flight or len(self._recent) > (span.scope in self._recent):
-            return self._overlapping(span, facts)
-        return None
+        return self._overlapping(span, facts)
 
     def _overlapping(self, span: SpanView, facts: Facts) -> Call | None:
         """Find the call that fits best among those that ran when this span did."""
@@ -170,7 +183,9 @@ class Ledger:
         best, best_rank = None, (False, 0, 0)
         for call in candidates:
             # With no enclosing span, each library starts a trace of its own.
-            if call.start > span.end or (call.trace_id != span.trace_id and call.parent_id and span.parent_id):
+            if call.trace_id != span.trace_id and call.parent_id and span.parent_id:
+                continue
+            if call.start > span.end or span.start < call.not_before:
                 continue
             free = not call.has_span_of(span.scope, None if span.scope else span.name)
             if (free or call.captured) and (score := agreement(call, span, facts)) is not None:
@@ -193,7 +208,7 @@ class Ledger:
         elif calls[-1] is not call:
             calls.append(call)
             if len(calls) > 2 * _MOST_BENEATH:
-                calls[:-_MOST_BENEATH] = filter(self.waiting.__contains__, calls[:-_MOST_BENEATH])
+                del calls[:-_MOST_BENEATH]
 
     def _remember(self, call: Call) -> None:
         if (calls := self._recent.get(call.scope)) is None:

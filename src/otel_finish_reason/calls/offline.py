@@ -34,7 +34,7 @@ class Seen(SpanView, gc=False):
 def sight(span: SpanView) -> Seen:
     """Summarise a span. `generation.*` wins over every dialect."""
     attributes = span.attributes
-    seen = Seen(span.trace_id, span.span_id, span.parent_id, "", "", None, 0, span.end, False, _NO_ATTRIBUTES)
+    seen = Seen(span.trace_id, span.span_id, span.parent_id, "", "", None, span.start, span.end, False, _NO_ATTRIBUTES)
     if MARKERS.isdisjoint(attributes):
         return seen
     verdict = attributes.get(stored.CONTRACT)
@@ -49,7 +49,7 @@ def sight(span: SpanView) -> Seen:
             seen.not_judged, seen.facts.native = True, stored.NOT_JUDGED
     seen.joined = joined_spans(attributes.get(stored.JOINED))
     if seen.facts is not None:
-        seen.name, seen.scope, seen.service, seen.start = span.name, span.scope, label(span.service), span.start
+        seen.name, seen.scope, seen.service = span.name, span.scope, label(span.service)
     return seen
 
 
@@ -73,11 +73,13 @@ def join(spans: Iterable[Seen], policy: Policy | None = None) -> Iterator[Record
         span_id, parent_id = _wide(seen, seen.span_id), _wide(seen, seen.parent_id)
         if seen.record is not None:
             yield seen.record
-        if seen.facts is None or seen.span_id in covered:
-            if span_id in ledger.beneath:
-                ledger.passed(span_id, 0 if seen.tool else parent_id)
+        if seen.facts is None and span_id not in ledger.beneath:
             continue
-        call, record = ledger.sight(msgspec.structs.replace(seen, span_id=span_id, parent_id=parent_id), seen.facts)
+        wide = msgspec.structs.replace(seen, span_id=span_id, parent_id=parent_id)
+        if seen.facts is None or seen.span_id in covered:
+            ledger.passed(wide, seen.tool)
+            continue
+        call, record = ledger.sight(wide, seen.facts)
         if record is not None and says_nothing(record):
             ledger.hold(call, 0, seen.end + _LONGEST_WAIT)
         elif record is not None:
@@ -104,7 +106,5 @@ def _wide(seen: Seen, span_id: int) -> int:
 
 
 def _drain(ledger: Ledger) -> Iterator[Record]:
-    for call in ledger.ready:
-        if call.record is not None:
-            yield call.record
+    yield from ledger.ready
     ledger.ready.clear()

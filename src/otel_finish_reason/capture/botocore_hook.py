@@ -66,7 +66,7 @@ def _observe(exchange: Exchange, answer: tuple[Any, dict[str, Any]] | None, erro
     else:
         exchange.outlive_request()
         stream._finish_reason_exchange = exchange
-        stream.__class__ = _watching(type(stream))
+        stream.__class__ = _watching(stream.__class__)
 
 
 @cache

@@ -20,6 +20,7 @@ from ..tracing.processor import FinishReasonProcessor
 
 SPAN_NAME = "generation"
 ABANDONED = "abandoned"
+UNREADABLE = "unreadable_reply"
 
 
 class Target:
@@ -61,7 +62,8 @@ class Exchange:
     finished = True
 
     def __init__(self, target: Target, reply: Reply) -> None:
-        target.follow_global()
+        if target.awaits_global:
+            target.follow_global()
         self.reply = reply
         self._target = target
         self._judge = target.processor.judge
@@ -94,14 +96,14 @@ class Exchange:
             facts.error_type = facts.error_type or error_name(error)
             if not replied:
                 facts.content = None
-            call, tracer = self._call, self._target.tracer
-            span = tracer.start_span(SPAN_NAME, self._context, start_time=call.start)
-            ids = span.get_span_context()
-            call.trace_id, call.span_id, call.end = ids.trace_id, ids.span_id, time_ns()
-            if call.span_id in (0, call.parent_id):  # tracing is switched off
-                call.trace_id, call.span_id = call.trace_id or random_id(16), random_id(8)
+            call, target = self._call, self._target
+            span: trace.Span = trace.INVALID_SPAN  # where ours is the only processor, nobody would see one
+            if target.processor.downstream is not None or sdk.processors_of(target.provider) != (target.processor,):
+                span = target.tracer.start_span(SPAN_NAME, self._context, start_time=call.start)
+            call.trace_id, call.span_id = own_ids(span, call.trace_id, call.parent_id)
+            call.end = time_ns()
             try:
-                self._judge.land(call)
+                self._judge.land(call, sdk.recording(span))
             finally:
                 span.end(call.end)
         except Exception as fault:
@@ -110,7 +112,7 @@ class Exchange:
     def fault(self, error: Exception) -> None:
         """Give up on a reply that we failed to read."""
         report("reading a reply", error)
-        self.finish("unreadable_reply", replied=False)
+        self.finish(UNREADABLE, replied=False)
 
     def __del__(self) -> None:
         self.finish(ABANDONED)
@@ -123,5 +125,9 @@ def error_name(error: BaseException | str | None) -> str | None:
     return type(error).__name__ if isinstance(error, BaseException) else error
 
 
-def random_id(size: int) -> int:
-    return int.from_bytes(os.urandom(size), "big")
+def own_ids(span: trace.Span, trace_id: int, parent_id: int) -> tuple[int, int]:
+    """Return a span's trace id and span id, or new ones where tracing is off and it has none of its own."""
+    ids = span.get_span_context()
+    if ids.span_id not in (0, parent_id):
+        return ids.trace_id, ids.span_id
+    return trace_id or int.from_bytes(os.urandom(16), "big"), int.from_bytes(os.urandom(8), "big")

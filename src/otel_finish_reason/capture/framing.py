@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from msgspec import DecodeError
+
 from ..providers.reply import Reply
 from ..providers.values import parse
 
@@ -35,10 +37,14 @@ class Body:
             return
         if self._form == "events":
             # Nearly always a chunk is exactly one event.
-            if not self._held and chunk[:7] == b"data: {" and chunk.find(b"\n") == len(chunk) - 2:
-                if chunk[-3:] == b"}\n\n" and b"\r" not in chunk:
+            if not self._held and chunk[:7] == b"data: {" and chunk[-2:] == b"\n\n":
+                try:
+                    event = self.reply.decode(chunk[6:])
+                except (ValueError, RecursionError, DecodeError):
+                    pass
+                else:
                     self._after_cr = False
-                    self._read(chunk[6:])
+                    self.reply.read(event)
                     return
         elif not self._form:
             if not (chunk := chunk.lstrip(_BLANKS)):
@@ -52,6 +58,14 @@ class Body:
         if self._held > LARGEST_EVENT:
             self._partial, self._data = bytearray(), bytearray()
             self._give_up()
+
+    def whole(self, content: bytes) -> None:
+        """Read a body that has arrived already."""
+        if content[:1] == b"{" and type(document := parse(content, self.reply.decode)) is dict:
+            self.reply.read(document)
+        else:
+            self.feed(content)
+            self.end()
 
     def end(self) -> None:
         """Read what is left when no more will come."""
@@ -94,7 +108,7 @@ class Body:
 
     def _read(self, data: bytes, last: bool = False) -> None:
         reply = self.reply
-        if type(event := parse(data, type(reply).decode)) is dict:
+        if type(event := parse(data, reply.decode)) is dict:
             reply.read(event)
         elif data.strip() == b"[DONE]":
             reply.done = True

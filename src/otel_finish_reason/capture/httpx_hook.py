@@ -85,18 +85,18 @@ def patches(httpx: ModuleType, current: Callable[[], Target | None]) -> list[Pat
 def _begin(target: Target | None, request: Any) -> _Sending | None:
     """Start observing a request if it is a model call."""
     try:
-        if target is None or request.method != "POST" or (route := route_for(request.url.path)) is None:
+        if target is None or request.method != "POST" or (route := route_for(path := request.url.path)) is None:
             return None
         content = getattr(request, "_content", None)  # absent where the body is an upload, which we must not read
         if (content or request.stream) == _sending.get():
             return None
         body = parse(content, skim_request) if content else None
         if isinstance(body, dict):
-            if not any(body.keys() >= keys for keys in route.keys):
+            if not any(map(body.keys().__ge__, route.keys)):
                 return None
         elif not route.distinctive:
             return None
-        facts = Facts(model=_model_in(request.url.path) if route.suffix[0] == ":" else None)
+        facts = Facts(model=_model_in(path) if route.suffix[0] == ":" else None)
         read_request(body, facts)
         return _Sending(Exchange(target, route.adapter(facts)), content or request.stream)
     except Exception as error:
@@ -133,8 +133,7 @@ class _Sending:
                 return response
             body = Body(exchange.reply, lines=isinstance(exchange.reply, Ollama))
             if hasattr(response, "_content"):
-                body.feed(response.content)
-                body.end()
+                body.whole(response.content)
                 exchange.finish()
             else:
                 exchange.outlive_request()

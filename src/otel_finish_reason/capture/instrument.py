@@ -74,7 +74,8 @@ def instrument(
             processor.configure(**options)
             _target = Target(processor, provider)
         else:
-            _target = Target(FinishReasonProcessor(**(options_from_environment() | options)), provider)
+            chosen: dict[str, Any] = {**options_from_environment(), **options}
+            _target = Target(FinishReasonProcessor(**chosen), provider)
             _added.append(_target)
         _patch()
         return _target.processor

@@ -20,7 +20,7 @@ ADVICE = {
     "broken_contract": Advice("broke the contract", "Repair the exporter before you touch a prompt."),
     "stored_twice": Advice("stored twice", "Let only one of audit= and JsonlSpanExporter write each call."),
     "belied_reason": Advice(
-        "reported a normal end that the other facts belie",
+        "with a reason that hides a cut",
         "Treat these replies as cut, and fix the server or library that reports the reason.",
     ),
     "cut_at_cap": Advice("cut at the cap", "Shrink context first, then raise the cap."),

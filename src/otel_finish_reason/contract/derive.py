@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from .facts import HEAD_BYTES, Content, Facts, count, utf8
 from .policy import Policy
-from .reasons import Reason
+from .reasons import Reason, ReasonTable
 from .record import Record, moment
 from .rules import MISSING_FINISH_REASON, at_cap, contradictions, gaps, is_truncated
 
@@ -18,44 +19,30 @@ _NO_CONTENT = Content()
 
 def derive(facts: Facts, policy: Policy, trace_id: int, span_id: int, end_time: int, service: str | None) -> Record:
     """Return the record of the call that `facts` describes, with its violations."""
-    natives, error = facts.reasons, facts.error_type
+    natives, content = facts.reasons, facts.content or _NO_CONTENT
     choices = facts.choices or len(natives)
-    if choices < 2 and natives and type(native := natives[0]) is str and native in policy.reasons.known:
-        reason = policy.reasons.known[native]
-        if facts.api or len(natives) > 1 or len(native) > 64 or not native.isidentifier():
-            reason, native = policy.reasons.gravest(natives, facts.api)
-    else:
-        reason, native = policy.reasons.gravest([*natives, None] if len(natives) < choices else natives, facts.api)
-    if error is not None:
-        if raised := _ENDINGS_RAISED.get(error.rpartition(".")[2]):
-            reason, native = policy.reasons.read(raised)
-        # A call that had shown how it ended has not failed, whatever went wrong afterwards.
-        error = None if reason != "unknown" else error if _ERROR_NAME.fullmatch(error) else "_OTHER"
-    if facts.native is not None:
-        native = policy.reasons.read(facts.native)[1]
-
-    content = facts.content or _NO_CONTENT
-    if reason == "stop" and content.has_tool_call:
-        reason = "tool_calls"
-
     cap, output, prompt = facts.max_tokens or None, facts.output_tokens, facts.prompt_tokens
-    reasoning = facts.reasoning_tokens or None
-    if reasoning:
+    if reasoning := facts.reasoning_tokens or None:
         output = _with_reasoning(output, prompt, reasoning, facts.total_tokens)
-    if output == 0 and not prompt:
+    if not prompt and not output:
         output = prompt = None
-    elif prompt == 0 and output is None:
-        prompt = None
-    capped = at_cap(cap, output, choices, None)
-    cap_reached = None
+    capped, cap_reached = at_cap(cap, output, choices, None), None
     if capped and facts.several_passes:
         capped = cap_reached = False
 
-    truncated = is_truncated(reason, capped)
-    tool_call_open = _tool_call_open(content, reason, truncated)
-    violations = contradictions(reason, capped, tool_call_open)
-    if native is None and error is None:
-        violations = (MISSING_FINISH_REASON, *violations)
+    # A service meets few distinct endings, so the verdict on each is remembered.
+    plain = len(natives) == 1 and type(natives[0]) is str and len(natives[0]) <= 64 and facts.error_type is None
+    reason, native, error, truncated, tool_call_open, violations = (_remembered if plain else _verdict)(
+        policy.reasons,
+        (*natives, None) if len(natives) < choices else tuple(natives),
+        facts.api,
+        facts.native,
+        facts.error_type,
+        capped,
+        content.has_tool_call,
+        content.ends_in_tool_call,
+        content.unfinished,
+    )
     if policy.require:
         violations += tuple(gap for gap in gaps(reason, cap, output) if gap in policy.require)
 
@@ -112,13 +99,42 @@ def _with_reasoning(output: int | None, prompt: int | None, reasoning: int, tota
     return output
 
 
-def _tool_call_open(content: Content, reason: Reason, truncated: bool) -> bool | None:
-    if content.unfinished:
-        return True
-    if truncated:
-        if content.ends_in_tool_call is None and reason == "tool_calls":
-            return True
-        return content.ends_in_tool_call
-    if reason in ("stop", "tool_calls") or content.ends_in_tool_call is False:
-        return False
-    return None
+def _verdict(
+    table: ReasonTable,
+    natives: tuple[object, ...],
+    api: str | None,
+    stated_native: str | None,
+    error: str | None,
+    capped: bool,
+    has_tool_call: bool | None,
+    ends_in_tool_call: bool | None,
+    unfinished: bool | None,
+) -> tuple[Reason, str | None, str | None, bool, bool | None, tuple[str, ...]]:
+    """Return the reason, its native value, the error type, `truncated`, `tool_call_open` and the violations."""
+    reason, native = table.gravest(natives, api)
+    if error is not None:
+        if raised := _ENDINGS_RAISED.get(error.rpartition(".")[2]):
+            reason, native = table.read(raised)
+        # A call that had shown how it ended has not failed, whatever went wrong afterwards.
+        error = None if reason != "unknown" else error if _ERROR_NAME.fullmatch(error) else "_OTHER"
+    if stated_native is not None:
+        native = table.read(stated_native)[1]
+    if reason == "stop" and has_tool_call:
+        reason = "tool_calls"
+
+    truncated = is_truncated(reason, capped)
+    is_open: bool | None
+    if unfinished:
+        is_open = True
+    elif truncated:
+        is_open = True if ends_in_tool_call is None and reason == "tool_calls" else ends_in_tool_call
+    else:
+        is_open = False if reason in ("stop", "tool_calls") or ends_in_tool_call is False else None
+
+    violations = contradictions(reason, capped, is_open)
+    if native is None and error is None:
+        violations = (MISSING_FINISH_REASON, *violations)
+    return reason, native, error, truncated, is_open, violations
+
+
+_remembered = lru_cache(maxsize=512)(_verdict)

@@ -120,7 +120,7 @@ def content_of(text: str | None, arguments: Sequence[object] = (), ends_in_tool_
 def fill(facts: Facts, other: Facts) -> None:
     """Complete `facts` from another account of the same call."""
     if not any(reason is not None for reason in facts.reasons):
-        facts.reasons, facts.api, facts.native = other.reasons, other.api, other.native
+        facts.reasons, facts.api, facts.native, facts.source = other.reasons, other.api, other.native, other.source
     if not facts.output_tokens and not facts.prompt_tokens:
         facts.output_tokens = facts.prompt_tokens = facts.total_tokens = None
     facts.max_tokens = facts.max_tokens or other.max_tokens

@@ -59,5 +59,6 @@ def moment(nanoseconds: int) -> datetime:
 def json_schema() -> dict[str, Any]:
     """Return the schema that `record.schema.json` publishes."""
     record = msgspec.json.schema(Record)["$defs"]["Record"]
+    record["properties"]["violations"]["default"] = []
     record["properties"]["ended_at"]["pattern"] = "Z$"
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **record}

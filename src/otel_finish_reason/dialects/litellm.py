@@ -27,7 +27,7 @@ def repair(span: SpanView, facts: Facts) -> None:
     if streamed and len(facts.reasons) > 1:
         doubt_stop(facts)  # every choice of a stream gets the first one's reason
         facts.content = None
-    calls = [each for each in numbered(attributes.items(), "gen_ai.completion.") if "function_call.name" in each]
+    calls = [each for each in numbered(attributes, "gen_ai.completion.") if "function_call.name" in each]
     if calls and not (facts.content and facts.content.has_tool_call):
         arguments = [call.get("function_call.arguments") for call in calls]
         content = content_of(None, [None if span.is_clipped(each) else each for each in arguments])

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from hashlib import sha256
 from typing import Any
+
+from msgspec.structs import astuple
 
 from ..contract.facts import Content, Facts, count, fill
 from ..contract.reasons import NATIVE_REASONS, normalise
@@ -44,25 +47,32 @@ def read_reply(reply: Any, facts: Facts) -> bool:
     reading.read(body)
     found = reading.finish()
     fill(found, facts)
-    for name in Facts.__struct_fields__:
-        setattr(facts, name, getattr(found, name))
+    for name, value in zip(Facts.__struct_fields__, astuple(found), strict=True):
+        setattr(facts, name, value)
     return True
 
 
 def flattened(span: SpanView, prefix: str) -> list[dict[str, Any]]:
     """Group attributes named `PREFIX.N.KEY` by N. A clipped value is None."""
-    groups = numbered(span.attributes.items(), prefix)
+    groups = numbered(span.attributes, prefix)
+    if span.value_limit == 0:
+        return groups
     return [{key: None if span.is_clipped(value) else value for key, value in group.items()} for group in groups]
 
 
-def numbered(pairs: Iterable[tuple[str, Any]], prefix: str) -> list[dict[str, Any]]:
-    """Group pairs whose keys are `PREFIX.N.KEY` by N."""
-    groups: dict[int, dict[str, Any]] = {}
-    for name, value in pairs:
+def numbered(values: Mapping[str, Any], prefix: str) -> list[dict[str, Any]]:
+    """Group the values whose keys are `PREFIX.N.KEY` by N."""
+    return [{key: values[name] for key, name in group} for group in _layout(tuple(values), prefix)]
+
+
+@lru_cache(maxsize=128)
+def _layout(names: tuple[str, ...], prefix: str) -> list[list[tuple[str, str]]]:
+    groups: dict[int, list[tuple[str, str]]] = {}
+    for name in names:
         if name.startswith(prefix):
             number, _, key = name[len(prefix) :].partition(".")
             if (index := count(number)) is not None:
-                groups.setdefault(index, {})[key] = value
+                groups.setdefault(index, []).append((key, name))
     return [groups[index] for index in sorted(groups)]
 
 
@@ -104,6 +114,5 @@ def add_cached(facts: Facts, *cached: object) -> None:
     """Count cached input once. It is added only where the numbers prove that it was counted apart."""
     extra = sum(count(value) or 0 for value in cached)
     prompt = facts.prompt_tokens
-    if extra and prompt is not None:
-        if extra > prompt or facts.total_tokens == prompt + extra + (facts.output_tokens or 0):
-            facts.prompt_tokens = count(prompt + extra)
+    if prompt is not None and (extra > prompt or facts.total_tokens == prompt + extra + (facts.output_tokens or 0)):
+        facts.prompt_tokens = count(prompt + extra)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from ..contract.facts import Facts, count, label
@@ -12,6 +13,8 @@ from .messages import add_cached, doubt_calls, doubt_text, flattened, numbered, 
 from .view import SpanView
 
 _MADE_UP_ID = "__fake_id__"
+# The OpenAI Agents SDK raises on an incomplete reply, and only its message has the reason.
+_AGENTS_ENDING = re.compile(r"(?:terminated with finish_reason=|IncompleteDetails\(reason=)'(\w+)'")
 
 
 def read(span: SpanView) -> Facts:
@@ -35,6 +38,8 @@ def read(span: SpanView) -> Facts:
     if is_text or not _read_output(output, facts):
         facts.content = None
         _read_flat(span, facts)
+    if span.failed and not any(facts.reasons) and (raised := _AGENTS_ENDING.search(span.status_message or "", 0, 512)):
+        facts.reasons = (raised[1],)
     return facts
 
 
@@ -55,19 +60,20 @@ def _read_output(output: Any, facts: Facts) -> bool:
 def _read_flat(span: SpanView, facts: Facts) -> None:
     messages = flattened(span, "llm.output_messages.")
     read_messages(map(_message, messages), facts)
-    if all(message.keys() <= {"message.role"} for message in messages):
-        # An empty reply looks the same as one whose text was hidden or lost.
-        if span.scope.endswith("llama_index") or span.attributes.get("output.value") in (None, "__REDACTED__"):
-            doubt_text(facts.content)
-            doubt_calls(facts.content)
+    # An empty reply looks the same as one whose text was hidden, and LlamaIndex keeps a Responses stream's last event.
+    hidden = span.scope.endswith("llama_index") or span.attributes.get("output.value") in (None, "__REDACTED__")
+    empty = all(message.keys() <= {"message.role"} for message in messages)
+    if (hidden and empty) or (span.name.startswith("OpenAIResponses.") and "stream" in span.name):
+        doubt_text(facts.content)
+        doubt_calls(facts.content)
 
 
 def _message(message: dict[str, Any]) -> dict[str, Any]:
-    blocks = numbered(message.items(), "message.contents.")
+    blocks = numbered(message, "message.contents.")
     texts = [block.get("message_content.text") for block in blocks if block.get("message_content.type") == "text"]
     if "message.content" in message:
         texts = [message["message.content"]]
-    calls = [call.get("tool_call.function.arguments") for call in numbered(message.items(), "message.tool_calls.")]
+    calls = [call.get("tool_call.function.arguments") for call in numbered(message, "message.tool_calls.")]
     if "message.function_call_name" in message:
         calls.append(message.get("message.function_call_arguments_json"))
     parts = [{"type": "text", "content": text} for text in texts]

@@ -24,5 +24,7 @@ def repair(span: SpanView, facts: Facts) -> None:
         parts = [fields(part) for message in messages for part in items(fields(message).get("parts"))]
         wrapped = [each for part in parts if isinstance(each := part.get("arguments"), dict) and each.keys() == {"raw"}]
         content.unfinished = content.unfinished or content_of(None, [each["raw"] for each in wrapped]).unfinished
+    elif content is None and "gen_ai.tool.call.id" in span.attributes:
+        facts.content = content_of(None, [None])
     if (facts.choices or 1) > 1:
         facts.content = None  # the first choice's alone

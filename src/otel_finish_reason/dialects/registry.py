@@ -77,19 +77,28 @@ _SCOPE_SIGNS = (
 )
 _EMBEDDING_MODEL = re.compile(r"(?:^|[./-])(?:embed|embedding|embeddings|rerank)(?:[-:]|$)")
 _GENERATION_NAME = re.compile(r"(?:chat|text_completion|generate_content)\b")
-_OTHER_KINDS = frozenset({key for key, *_ in _KINDS[:2]} | {"ai.operationId"})
+# A generation that has none of these takes the short way through `read_span`.
+_UNUSUAL = frozenset(
+    {"span_type", "openinference.span.kind", "ai.operationId", "logfire.span_type", "litellm.call_id", "error.type"}
+    | {"generation.parent_run_id", "generation.model_slot"}
+)
 
 
 def read_span(span: SpanView) -> Facts | None:
     """Return the facts on a span, or None where it is no generation. No `generation.*` verdict is read."""
     attributes = span.attributes
-    if (reader := _reader(span.name, attributes)) is None:
+    usual = _UNUSUAL.isdisjoint(attributes)
+    operation = attributes.get(_OPERATION)
+    reader: Reader | None = semconv.read
+    if not (usual and type(operation) is str and operation in semconv.OPERATIONS):
+        reader = _reader(span.name, attributes)
+    if reader is None:
         return None
     facts = reader(span)
     if not facts.reasons and not facts.output_tokens and _EMBEDDING_MODEL.search(facts.model or ""):
         return None  # three libraries label Bedrock's embeddings as generations
     if reader is semconv.read:
-        if "litellm.call_id" in attributes:
+        if not usual and "litellm.call_id" in attributes:
             litellm.repair(span, facts)
         elif repair := _library(span.scope or _guess_scope(attributes))[1]:
             repair(span, facts)
@@ -97,12 +106,10 @@ def read_span(span: SpanView) -> Facts | None:
         habits.anthropic_api(span, facts)
     if facts.content is not None:
         drop_stand_ins(facts.content)
-    if span.failed or "error.type" in attributes:
-        facts.error_type = _error_type(span)
-    if "generation.parent_run_id" in attributes:
-        facts.run_id = label(attributes["generation.parent_run_id"])
-    if "generation.model_slot" in attributes:
-        facts.slot = label(attributes["generation.model_slot"])
+    if span.failed or not usual:
+        facts.error_type = _error_type(span) or facts.error_type
+        facts.run_id = label(attributes.get("generation.parent_run_id")) or facts.run_id
+        facts.slot = label(attributes.get("generation.model_slot")) or facts.slot
     return facts
 
 
@@ -126,9 +133,8 @@ def is_tool(name: str, attributes: Attributes) -> bool:
 
 
 def _reader(name: str, attributes: Attributes) -> Reader | None:
-    operation = attributes.get(_OPERATION)
-    if type(operation) is str and operation in semconv.OPERATIONS and _OTHER_KINDS.isdisjoint(attributes):
-        return None if attributes.get("logfire.span_type") == "pending_span" else semconv.read
+    if attributes.get("logfire.span_type") == "pending_span":
+        return None
     if isinstance(step := attributes.get("ai.operationId"), str):
         return vercel.read if step.endswith(_VERCEL_CALLS) else None
     if name.endswith("_prepare_chat_with_tools"):  # LlamaIndex labels it LLM, and it calls nothing
@@ -155,5 +161,7 @@ def _guess_scope(attributes: Attributes) -> str:
 
 
 def _error_type(span: SpanView) -> str | None:
+    if (stated := label(span.attributes.get("error.type"))) or not span.failed:
+        return stated
     raised = (event.get("exception.type") for name, event in span.events if name == "exception")
-    return label(span.attributes.get("error.type")) or label(next(raised, None)) or ("_OTHER" if span.failed else None)
+    return label(next(raised, None)) or "_OTHER"

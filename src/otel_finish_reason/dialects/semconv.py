@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any
 
-from ..contract.facts import Facts, count, label
-from ..providers.values import fields, items, parse, structured
+import msgspec
+from msgspec.structs import astuple
+
+from ..contract.facts import Facts, content_of, count, label
+from ..providers.values import fields, first, items, parse, structured
 from .messages import add_cached, flattened, numbered, read_messages
 from .view import Attributes, SpanView
 
@@ -17,22 +20,44 @@ OPERATIONS = frozenset(
 CHOICE_EVENT = "gen_ai.choice"
 DETAILS_EVENT = "gen_ai.client.inference.operation.details"
 
-_REASONING_KEYS = (
-    *("gen_ai.usage.reasoning.output_tokens", "gen_ai.usage.reasoning_tokens", "llm.usage.reasoning_tokens"),
-    "gen_ai.usage.details.reasoning_tokens",
-)
-_CACHE_READ_KEYS = ("gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens")
-_CACHE_WRITE_KEYS = (
-    *("gen_ai.usage.cache_write.input_tokens", "gen_ai.usage.cache_creation.input_tokens"),
-    *("gen_ai.usage.cache_creation_input_tokens", "gen_ai.usage.cache_write_input_tokens"),
-)
-_DETAIL_KEYS = frozenset((*_REASONING_KEYS, *_CACHE_READ_KEYS, *_CACHE_WRITE_KEYS))
+_DETAILS = {
+    "gen_ai.request.choice.count": "choices",
+    "gen_ai.usage.completion_tokens": "output",
+    "gen_ai.usage.prompt_tokens": "prompt",
+    "gen_ai.usage.reasoning.output_tokens": "reasoning",
+    "gen_ai.usage.reasoning_tokens": "reasoning",
+    "gen_ai.usage.details.reasoning_tokens": "reasoning",
+    "llm.usage.reasoning_tokens": "reasoning",
+    "gen_ai.usage.cache_read.input_tokens": "cache_read",
+    "gen_ai.usage.cache_read_input_tokens": "cache_read",
+    "gen_ai.usage.cache_write.input_tokens": "cache_write",
+    "gen_ai.usage.cache_write_input_tokens": "cache_write",
+    "gen_ai.usage.cache_creation.input_tokens": "cache_write",
+    "gen_ai.usage.cache_creation_input_tokens": "cache_write",
+}
 _FLAT_KEYS = frozenset(
     f"gen_ai.completion.0.{key}" for key in ("role", "content", "finish_reason", "tool_calls.0.name")
 )
-_RARE_KEYS = _DETAIL_KEYS | _FLAT_KEYS
+_FLAT_TEXT = frozenset({"role", "content", "finish_reason"})
+_RARE_KEYS = _FLAT_KEYS.union(_DETAILS)
 _APIS = {"gemini": "gemini", "gcp.gemini": "gemini", "vertex_ai": "vertex", "gcp.vertex_ai": "vertex"}
 _APIS |= {"x_ai": "xai", "xai": "xai", "vllm": "vllm"}
+
+
+class _Text(msgspec.Struct, tag="text"):
+    content: str
+
+
+class _ToolCall(msgspec.Struct, tag="tool_call"):
+    arguments: Any = None
+
+
+class _Message(msgspec.Struct):
+    parts: tuple[_Text | _ToolCall]
+    finish_reason: str | None = None
+
+
+_decode_single = msgspec.json.Decoder(tuple[_Message]).decode
 
 
 def read(span: SpanView) -> Facts:
@@ -42,16 +67,14 @@ def read(span: SpanView) -> Facts:
     reasons = get("gen_ai.response.finish_reasons")
     if type(reasons) is not tuple:
         reasons = _as_reasons(reasons, attributes)
-    output, prompt = get("gen_ai.usage.output_tokens"), get("gen_ai.usage.input_tokens")
-    choices = get("gen_ai.request.choice.count")
     facts = Facts(
         reasons,
         count(get("gen_ai.request.max_tokens")),
-        count(get("gen_ai.usage.completion_tokens") if output is None else output),
-        count(get("gen_ai.usage.prompt_tokens") if prompt is None else prompt),
+        count(get("gen_ai.usage.output_tokens")),
+        count(get("gen_ai.usage.input_tokens")),
         None,
         None,
-        None if choices is None else count(choices),
+        None,
         label(get("gen_ai.request.model") or get("gen_ai.response.model")),
         label(get("gen_ai.response.id")),
     )
@@ -60,9 +83,9 @@ def read(span: SpanView) -> Facts:
         inner = _read_output(messages, span, facts)
     elif span.events:
         inner = _read_events(span, facts)
-    if not _RARE_KEYS.isdisjoint(attributes):
-        _read_details(attributes, facts)
-        if messages is None and not _FLAT_KEYS.isdisjoint(attributes):
+    if present := _RARE_KEYS.intersection(attributes):
+        _read_details(attributes, present, facts)
+        if messages is None and not _FLAT_KEYS.isdisjoint(present):
             inner = _read_flat(span, facts)
     if inner and (not reasons or (len(reasons) < len(inner) and all(inner))):
         # Several messages with one reason among them are the parts of one choice.
@@ -85,6 +108,15 @@ def _as_reasons(value: Any, attributes: Attributes) -> Sequence[object]:
 
 
 def _read_output(value: Any, span: SpanView, facts: Facts) -> Sequence[object]:
+    if type(value) is str:
+        # Nearly every reply is one message of one part, which is worth reading without the general walk.
+        try:
+            ((part,), reason) = astuple(_decode_single(value)[0])
+        except (ValueError, RecursionError, msgspec.DecodeError):
+            pass
+        else:
+            facts.content = content_of(part.content) if type(part) is _Text else content_of("", (part.arguments,))
+            return (reason or None,)
     messages = structured(value)
     reasons = read_messages([messages] if isinstance(messages, dict) else items(messages), facts)
     # The limit clips each string inside a structured value, where it leaves no broken JSON to show for it.
@@ -114,13 +146,19 @@ def _read_events(span: SpanView, facts: Facts) -> Sequence[object]:
 def _read_flat(span: SpanView, facts: Facts) -> Sequence[object]:
     """Older OpenLLMetry's `gen_ai.completion.N.*`."""
     completions = flattened(span, "gen_ai.completion.")
-    if any("content" in each or "tool_calls.0.name" in each or "function_call.name" in each for each in completions):
+    if (
+        len(completions) == 1
+        and completions[0].keys() <= _FLAT_TEXT
+        and type(text := completions[0].get("content")) is str
+    ):
+        facts.content = content_of(text)
+    elif any("content" in each or "tool_calls.0.name" in each or "function_call.name" in each for each in completions):
         read_messages(map(_flat_message, completions), facts)
     return [completion.get("finish_reason") for completion in completions]
 
 
 def _flat_message(completion: dict[str, Any]) -> dict[str, Any]:
-    calls = numbered(completion.items(), "tool_calls.")
+    calls = numbered(completion, "tool_calls.")
     if not calls and "function_call.name" in completion:
         calls = [{"arguments": completion.get("function_call.arguments")}]
     text = [{"type": "text", "content": completion["content"]}] if "content" in completion else []
@@ -129,10 +167,11 @@ def _flat_message(completion: dict[str, Any]) -> dict[str, Any]:
     return {"parts": text + [{"type": "tool_call", "arguments": call.get("arguments")} for call in calls]}
 
 
-def _read_details(attributes: Attributes, facts: Facts) -> None:
-    def counted(keys: Sequence[str]) -> int | None:
-        return next((count(attributes[key]) for key in keys if key in attributes), None)
-
-    facts.total_tokens = counted(("gen_ai.usage.total_tokens", "llm.usage.total_tokens"))
-    facts.reasoning_tokens = counted(_REASONING_KEYS)
-    add_cached(facts, counted(_CACHE_READ_KEYS), counted(_CACHE_WRITE_KEYS))
+def _read_details(attributes: Attributes, present: Set[str], facts: Facts) -> None:
+    found = {_DETAILS[key]: count(attributes[key]) for key in sorted(present) if key in _DETAILS}
+    if any(found.values()):
+        facts.choices, facts.reasoning_tokens = found.get("choices"), found.get("reasoning")
+        facts.total_tokens = count(first(attributes, "gen_ai.usage.total_tokens", "llm.usage.total_tokens"))
+        facts.output_tokens = found.get("output") if facts.output_tokens is None else facts.output_tokens
+        facts.prompt_tokens = found.get("prompt") if facts.prompt_tokens is None else facts.prompt_tokens
+        add_cached(facts, found.get("cache_read"), found.get("cache_write"))

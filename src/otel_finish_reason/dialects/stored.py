@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import MutableMapping
+from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -30,44 +32,34 @@ NOT_JUDGED = "not_judged"
 _DIGEST = re.compile("[0-9a-f]{64}")
 _NOT_ON_SPANS = ("span_id", "trace_id", "ended_at", "text_head")
 _KEYS = {name: f"generation.{name}" for name in Record.__struct_fields__ if name not in _NOT_ON_SPANS}
+# The fields that differ from call to call. The rest repeat, and are written from a dict made once.
+_VARYING = ("parent_run_id", "max_tokens", "output_tokens", "prompt_tokens", "reasoning_tokens")
+_REPEATING = tuple(name for name in _KEYS if name not in (*_VARYING, "span_type", "text_sha256", "tool_args_sha256"))
+_repeating_values = attrgetter(*_REPEATING)
 
 
-def write(record: Record, target: MutableMapping[str, Any], own: bool, held: Content | None) -> None:
+@lru_cache(maxsize=512)
+def _repeating(values: tuple[Any, ...], own: bool) -> dict[str, Any]:
+    attributes = {_KEYS[name]: value for name, value in zip(_REPEATING, values, strict=True) if value not in (None, ())}
+    attributes[CONTRACT] = VIOLATED if _KEYS["violations"] in attributes else OK
+    return {SPAN_TYPE: "generation", **attributes} if own else attributes
+
+
+def write(record: Record, target: dict[str, Any], own: bool, held: Content | None) -> None:
     """Put a verdict on a span. `own` is whether it gave the record; `held` is the content that it holds."""
-    if own:
-        target[SPAN_TYPE] = "generation"
-    target[CONTRACT] = VIOLATED if record.violations else OK
-    target["generation.format"] = 1
+    target |= _repeating(_repeating_values(record), own)
     target["generation.parent_run_id"] = record.parent_run_id
-    target["generation.model_slot"] = record.model_slot
-    target["generation.finish_reason"] = record.finish_reason
-    target["generation.truncated"] = record.truncated
-    target["generation.source"] = record.source
     if record.max_tokens is not None:
         target["generation.max_tokens"] = record.max_tokens
         target.setdefault("gen_ai.request.max_tokens", record.max_tokens)
-    if record.finish_reason != "unknown" and "gen_ai.response.finish_reasons" not in target:
-        target["gen_ai.response.finish_reasons"] = (record.finish_reason,)
     if record.output_tokens is not None:
         target["generation.output_tokens"] = record.output_tokens
     if record.prompt_tokens is not None:
         target["generation.prompt_tokens"] = record.prompt_tokens
-    if record.tool_call_open is not None:
-        target["generation.tool_call_open"] = record.tool_call_open
-    if record.service is not None:
-        target["generation.service"] = record.service
-    if record.native_finish_reason is not None:
-        target["generation.native_finish_reason"] = record.native_finish_reason
-    if record.cap_reached is not None:
-        target["generation.cap_reached"] = record.cap_reached
     if record.reasoning_tokens is not None:
         target["generation.reasoning_tokens"] = record.reasoning_tokens
-    if record.choices is not None:
-        target["generation.choices"] = record.choices
-    if record.error_type is not None:
-        target["generation.error_type"] = record.error_type
-    if record.violations:
-        target["generation.violations"] = record.violations
+    if "gen_ai.response.finish_reasons" not in target and record.finish_reason != "unknown":
+        target["gen_ai.response.finish_reasons"] = (record.finish_reason,)
     if held is not None:  # a short reply can be guessed from its digest
         if record.text_sha256 is not None and record.text_sha256 == held.text_sha256:
             target["generation.text_sha256"] = record.text_sha256

@@ -31,6 +31,7 @@ class SpanView(msgspec.Struct, gc=False):
     """Each event's name and attributes. It can be read more than once."""
     value_limit: int | None = None
     """The length at which the SDK clipped text: 0 for no limit, None where the source does not say."""
+    status_message: str | None = None
 
     def is_clipped(self, value: object) -> bool:
         """Tell whether a text attribute may have lost its end to the length limit."""

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from types import GenericAlias
 from typing import Any
 
+from ..contract.facts import Facts
 from .blocks import read_blocks, read_message
 from .reply import Reply, choice_index, read_usage
 from .values import Fields, fields, items, shape, skimmer
 
-_CHOICE = shape(dict.fromkeys(("index", "finish_reason", "delta", "message", "text"), Any))
+_CHOICES = GenericAlias(list, shape(dict.fromkeys(("index", "finish_reason", "delta", "message", "text"), Any)))
+_skim = skimmer({"choices": _CHOICES, **dict.fromkeys(("id", "model", "usage", "x_groq", "error"), Any)})
 
 
 class OpenAIChat(Reply):
-    decode = staticmethod(
-        skimmer({"choices": list[_CHOICE], **dict.fromkeys(("id", "model", "usage", "x_groq", "error"), Any)})  # type: ignore[valid-type]
-    )
+    def __init__(self, facts: Facts) -> None:
+        super().__init__(facts)
+        self.decode = _skim
 
     @staticmethod
     def recognises(body: Fields) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import msgspec
 
@@ -18,11 +18,10 @@ MOST_CHOICES = 1024
 class Reply:
     """One reply being read. `read` takes the whole of it, or each event of its stream in turn."""
 
-    decode: ClassVar[Decode] = staticmethod(msgspec.json.decode)
-    """Turns an event's JSON into what `read` takes."""
-
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
+        self.decode: Decode = msgspec.json.decode
+        """Turns an event's JSON into what `read` takes."""
         self.transcript = Transcript()
         self.reasons: dict[int, object] = {}
         self.done = False

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from ..contract.facts import Facts, count, label
-from .values import Fields, fields, first, skimmer
+from .values import Fields, fields, skimmer
 
 CAP_KEYS = (
     *("max_completion_tokens", "max_output_tokens", "max_tokens", "maxOutputTokens", "maxTokens", "num_predict"),
@@ -44,9 +44,5 @@ def read_request(request: Any, facts: Facts) -> None:
 
 
 def _read_settings(settings: Fields, facts: Facts) -> None:
-    if not facts.max_tokens:
-        for key in CAP_KEYS:
-            if (value := settings.get(key)) is not None and (cap := count(value)):
-                facts.max_tokens = cap
-                break
-    facts.choices = facts.choices or count(first(settings, *_CHOICE_KEYS))
+    facts.max_tokens = facts.max_tokens or count(next(filter(None, map(settings.get, CAP_KEYS)), None))
+    facts.choices = facts.choices or count(next(filter(None, map(settings.get, _CHOICE_KEYS)), None))

@@ -72,7 +72,9 @@ class Transcript:
 
     def content(self, cut: Collection[int] = ()) -> Content:
         """Summarise what has arrived. `cut` names the choices known to be cut, where only some were."""
-        names = sorted(self._calls, key=lambda name: name[0]) if self._calls else ()
+        if not self._calls and not self._later and self._hash is None:
+            return content_of("".join(self._first) if self.text_known else None)
+        names = sorted(self._calls, key=lambda name: name[0])
         arguments = [None if (pieces := self._calls[name]) is None else "".join(pieces) for name in names]
         ends_in_call = not self._in_call.isdisjoint(cut) if cut else bool(self._in_call)
         text = "".join(self._first)

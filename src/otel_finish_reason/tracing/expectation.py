@@ -33,7 +33,6 @@ def expectation(hooks: sdk.SpanHooks, span: SpanView, facts: Facts) -> tuple[int
         if (view.scope == span.scope and not is_child) or view.start > span.end:
             continue
         model = label(view.attributes.get("gen_ai.request.model"))
-        if is_generation(view.name, view.scope, view.attributes) is not False:
-            if same_model(model, facts.model) is not False:
-                return span.parent_id, WAIT
+        if False not in (is_generation(view.name, view.scope, view.attributes), same_model(model, facts.model)):
+            return span.parent_id, WAIT
     return None

@@ -37,7 +37,6 @@ class Judge:
         self.by_hand: set[int] = set()
         """The spans of open `generation()` blocks."""
         self._truncated_is_error = truncated_is_error
-        self._issued: set[int] = set()
 
     def ending(self, span: ReadableSpan, attributes: dict[str, Any]) -> None:
         """Handle any span that may matter."""
@@ -70,38 +69,26 @@ class Judge:
         if recorder.file is not None:
             recorder.write(records)
         if span is not None:
-            self._show(span, call, record is not None, held)
+            self._show(span, view.attributes, call, record is not None, held)
 
     def take_off(self, call: Call) -> None:
         """Note a request on the wire."""
         with self.recorder.lock:
             self.recorder.ledger.take_off(call)
 
-    def land(self, call: Call) -> None:
-        """Record a call from its reply. Its own span, if that is being recorded, is about to end."""
+    def land(self, call: Call, span: ReadableSpan | None) -> None:
+        """Record a call from its reply. `span` is its own, about to end, where that is being recorded."""
         with self.recorder.lock:
             self.recorder.ledger.land(call)
             records = self.recorder.take()
         self.recorder.write(records)
-        if (span := self.own_span(call.span_id)) is not None:
-            self._show(span, call, True, None)
+        if span is not None:
+            self._show(span, sdk.attributes_of(span), call, True, None)
             if self.hooks.downstream is not None and (parent := self.hooks.live(call.parent_id)):
                 sdk.disown_child(parent)  # a root is not kept from the quarantine for the sake of our span
 
-    def own_span(self, span_id: int) -> ReadableSpan | None:
-        """Return an open span that we made, and note that its record is dealt with before it ends."""
-        span: ReadableSpan | None = self.hooks.live(span_id)
-        if span is not None:
-            self._issued.add(span_id)
-        return span
-
-    def forget_span(self, span_id: int) -> None:
-        """Let go of a span of ours whose end this processor is not told of."""
-        self._issued.discard(span_id)
-        self.hooks.open.pop(span_id, None)
-
-    def _show(self, span: ReadableSpan, call: Call, own: bool, held: Content | None) -> None:
-        attributes, record = sdk.attributes_of(span), call.record
+    def _show(self, span: ReadableSpan, attributes: Any, call: Call, own: bool, held: Content | None) -> None:
+        record = call.record
         if record is None:
             slot = call.facts.slot or self.recorder.policy.slot_of(call.facts.model)
             stored.write_unsettled(
@@ -131,18 +118,16 @@ class Judge:
             return
         tool = is_tool(view.name, attributes)
         with recorder.lock:
-            recorder.ledger.passed(view.span_id, 0 if tool else view.parent_id)
+            recorder.ledger.passed(view, tool)
             records = recorder.take()
             if tool and view.failed and view.trace_id in self.runs.traces:
                 self.runs.blame(view, self._above(view.parent_id)[0], attributes)
         recorder.write(records)
 
     def _judged_already(self, span: ReadableSpan, view: SpanView) -> None:
-        """Pass over a span of our own. One that an earlier processor judged is written as an exporter would."""
-        record, audit = sdk.note_on(span) or (None, None)
-        if view.span_id in self._issued:
-            self._issued.discard(view.span_id)
-        elif self.recorder.path not in (None, audit):
+        """Write a span that another processor judged, as an exporter would. Ours are written already."""
+        record, audit = sdk.note_on(self.hooks.live(view.span_id) or span) or (None, None)
+        if self.recorder.path not in (None, audit):
             self.recorder.write(self.recorder.ended(view, sdk.is_local_root(span), record))
 
     def _settled(self, call: Call, record: Record) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, Literal
 
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
@@ -100,9 +101,8 @@ class FinishReasonProcessor(sdk.SpanHooks):
 
     def force_flush(self, timeout_millis: int = 30000) -> bool:
         """Write the records that are waiting for another span, and flush `downstream` and `quarantine`."""
-        steps = [self.judge.recorder.flush]
-        steps += [lambda part=part: part.force_flush(timeout_millis) for part in self._parts()]  # type: ignore[misc]
-        return _run_all("flushing", steps)
+        steps = [partial(part.force_flush, timeout_millis) for part in self._parts()]
+        return _run_all("flushing", [self.judge.recorder.flush, *steps])
 
     def shutdown(self) -> None:
         """Write what is outstanding, and shut down `downstream` and `quarantine`."""

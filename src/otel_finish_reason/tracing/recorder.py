@@ -42,22 +42,15 @@ class Recorder:
         self.policy = policy
         self.file = None if path is None else AuditFile(path, fsync=fsync)
         self.path = self.file.pattern if self.file else None
-        self.ledger = Ledger(policy)
+        self.ledger = Ledger(policy, settled)
         self.lock = threading.RLock()  # a finalizer may end a span while its thread holds this
-        self._settled = settled
         self._clock_runs = False
         forks.watched.add(self)
 
     def take(self) -> list[Record]:
         """Return the records that the ledger has just settled."""
-        records = []
-        ready = self.ledger.ready
-        while ready:
-            call = ready.pop(0)
-            if (record := call.record) is not None:
-                records.append(record)
-                if self._settled is not None:
-                    self._settled(call, record)
+        records = self.ledger.ready
+        self.ledger.ready = []
         return records
 
     def write(self, records: list[Record]) -> bool:
@@ -93,7 +86,7 @@ class Recorder:
             if seen.joined and (noted or seen.record):
                 ledger.forget(seen.joined)
             if seen.facts is None:
-                ledger.passed(span.span_id, 0 if seen.tool else span.parent_id)
+                ledger.passed(seen, seen.tool)
             else:
                 call, record = ledger.sight(seen, seen.facts)
                 later = seen.facts.habit in ("reports_later", "writes_on_parent")

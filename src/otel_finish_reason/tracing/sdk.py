@@ -173,21 +173,29 @@ def attributes_of(span: Any) -> dict[str, Any]:
 
 def view_of(span: Any, attributes: Mapping[str, Any]) -> SpanView:
     """Describe a span for the dialects."""
-    context, parent, library, events = span._context, span._parent, span._instrumentation_scope, span._events
+    context, parent, library, status = span._context or (0, 0), span._parent, span._instrumentation_scope, span._status
+    resource, name = _service
     return SpanView(
-        context[0] if context else 0,
-        context[1] if context else 0,
-        parent[1] if parent else 0,
-        span._name if type(span._name) is str else str(span._name),
-        (library and library._name) or "",
-        service_of(span._resource),
+        context[0],
+        context[1],
+        0 if parent is None else parent[1],
+        f"{span._name}",
+        "" if library is None else library._name or "",
+        name if resource is span._resource else service_of(span._resource),
         span._start_time or 0,
         span._end_time or 0,
-        span._status._status_code is _ERROR,
+        status._status_code is _ERROR,
         attributes,
-        _Events(events) if getattr(events, "_dq", events) else (),
-        getattr(span._attributes, "max_value_len", None) or (0 if hasattr(span._attributes, "maxlen") else None),
+        _Events(span._events) if getattr(span._events, "_dq", span._events) else (),
+        None if (limit := getattr(span._attributes, "max_value_len", -1)) == -1 else limit or 0,
+        status._description,
     )
+
+
+def recording(span: Any) -> Span | None:
+    """Return the SDK's own span for one that a tracer gave, or None where it is not being recorded."""
+    span = getattr(span, "span", span)  # Logfire wraps it
+    return span if isinstance(span, Span) else None
 
 
 def is_local_root(span: Any) -> bool:
