@@ -1,0 +1,91 @@
+import json
+from pathlib import Path
+
+import pytest
+from opentelemetry.sdk.trace import SpanLimits, TracerProvider
+
+from support.rig import chat, digest, pick
+
+FIELD_CASES = [json.loads(line) for line in (Path(__file__).parents[1] / "data" / "field-cases.jsonl").open()]
+
+
+@pytest.mark.parametrize("case", FIELD_CASES, ids=lambda case: case["name"])
+def test_cases_from_bug_reports(rig, case):
+    rig.emit(case["attributes"])
+    if case["expect"] is None:
+        assert rig.records == []
+    else:
+        assert {key: ({"violations": []} | rig.record)[key] for key in case["expect"]} == case["expect"]
+
+
+def usage(**counts):
+    return {f"gen_ai.usage.{name.replace('__', '.')}": value for name, value in counts.items()}
+
+
+ANTHROPIC = {"gen_ai.provider.name": "anthropic"}
+
+
+@pytest.mark.parametrize(
+    ("attributes", "expected"),
+    [
+        *((chat(cap=cap), {"max_tokens": None}) for cap in (0, -2, float("inf"), float("nan"), "inf", True, 2**70)),
+        (chat(cap="64", output=64.0), {"max_tokens": 64, "truncated": True}),
+        (chat(output=10, **usage(reasoning_tokens=8)), {"output_tokens": 10}),
+        (chat(output=10, **usage(reasoning_tokens=8, total_tokens=39)), {"output_tokens": 18}),
+        (chat(output=10, **usage(reasoning_tokens=8, total_tokens=31)), {"output_tokens": 10}),
+        (chat(**usage(cache_read__input_tokens=900)), {"prompt_tokens": 921}),
+        (chat(**usage(cache_read__input_tokens=20)), {"prompt_tokens": 21}),
+        (chat(output=None, **usage(completion_tokens=0, prompt_tokens=5)), {"output_tokens": 0}),
+        (chat(None, output=1, **ANTHROPIC), {"output_tokens": None, "prompt_tokens": 21}),
+        (chat("end_turn", output=200, **ANTHROPIC), {"truncated": False, "cap_reached": False}),
+        (chat("end_turn", output=64, **ANTHROPIC), {"violations": ["cap_without_length"]}),
+        (chat(2, **{"gen_ai.provider.name": "gcp.gemini"}), {"finish_reason": "length"}),
+        (chat(**{"gen_ai.response.finish_reasons": "['stop', 'length']"}), {"finish_reason": "length", "choices": 2}),
+        (chat(**{"gen_ai.request.choice.count": 2}), {"finish_reason": "unknown", "violations": None}),
+        (chat(None, **{"error.type": "Rate limit for bob"}), {"error_type": "_OTHER", "violations": None}),
+        (chat("length", **{"error.type": "ValueError"}), {"finish_reason": "length", "error_type": None}),
+        (chat(None, **{"error.type": "openai.ContentFilterFinishReasonError"}), {"finish_reason": "content_filter"}),
+        (chat("length"), {"tool_call_open": None, "text_sha256": None}),
+        (chat("tool_calls", output=64), {"tool_call_open": True}),
+        (chat("tool_calls", arguments=""), {"tool_call_open": False, "text_sha256": digest("")}),
+        (chat("tool_calls", arguments='{"a":1}'), {"tool_args_sha256": digest('{"a":1}')}),
+        (chat("tool_calls", arguments={"a": 1}), {"tool_args_sha256": None}),
+        (chat(None, arguments="{}"), {"tool_call_open": None}),
+        (chat("length", text="[REDACTED]"), {"text_sha256": None, "tool_call_open": None}),
+        ({"gen_ai.response.finish_reasons": ["length"]}, {"truncated": True}),
+    ],
+)
+def test_each_kind_of_fault(rig, attributes, expected):
+    rig.emit(attributes)
+    assert {key: rig.record.get(key) for key in expected} == expected
+
+
+def test_choice_events(rig):
+    span = rig.start(chat(None))
+    span.add_event("gen_ai.choice", {"finish_reason": "length", "message": '{"content": "cut of"}'})
+    span.end()
+    assert pick(rig.record, "finish_reason", "text_sha256") == ("length", digest("cut of"))
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {
+            "llm.request.type": "chat",
+            "gen_ai.completion.0.finish_reason": "tool_calls",
+            "gen_ai.completion.0.content": "x" * 100,
+            "gen_ai.completion.0.tool_calls.0.name": "save",
+            "gen_ai.completion.0.tool_calls.0.arguments": json.dumps({"a": "y" * 100}),
+        },
+        {
+            "openinference.span.kind": "LLM",
+            "llm.finish_reason": "tool_calls",
+            "llm.output_messages.0.message.content": "x" * 100,
+            "llm.output_messages.0.message.tool_calls.0.tool_call.function.arguments": json.dumps({"a": "y" * 100}),
+        },
+    ],
+)
+def test_text_clipped_by_the_sdk_has_no_digest_and_opens_no_call(make_rig, attributes):
+    rig = make_rig(provider=TracerProvider(span_limits=SpanLimits(max_span_attribute_length=50)))
+    rig.emit(attributes)
+    assert pick(rig.record, "text_sha256", "tool_args_sha256", "tool_call_open") == (None, None, False)
