@@ -7,6 +7,7 @@ from heapq import nlargest
 
 from ..contract.advice import is_unknown
 from ..contract.stored import Stored
+from ..contract.stored_rules import is_cut
 from .decode import Batch
 from .runs import NO_RUN
 from .selection import times
@@ -59,7 +60,7 @@ class History:
         self.summary.add(batch)
         rows, ended = batch.rows, times(batch.rows)
         self.timeline.add(ended, rows)
-        for i in [i for i, row in enumerate(rows) if row.truncated]:
+        for i in [i for i, row in enumerate(rows) if is_cut(row)]:
             time = ended[i]
             self._keep(rows[i].run or NO_RUN, (float("-inf") if time is None else time, batch.places[i], rows[i]))
 
