@@ -3,6 +3,7 @@
 import json
 import random
 from collections import Counter
+from functools import partial
 from operator import itemgetter
 
 import pytest
@@ -76,6 +77,13 @@ def test_spans_that_no_processor_saw_convert_to_the_truth(tmp_path):
     held = {measure: good / total for measure, (good, total) in corpus.score(results).items()}
     assert held["no_false_cut"] == 1
     assert min(held["cut_found"], held["one_record"], held["digest_true"]) >= 0.98
+
+
+def test_console_output_gives_as_many_calls_as_otlp_though_it_names_no_library(tmp_path):
+    for case in [case for case in corpus.cases() if case["case"].startswith("langchain")][::3]:
+        spans = traced(partial(corpus.replay, case["spans"]))
+        printed, sent = save(tmp_path, console(spans), "printed"), save(tmp_path, [otlp(spans)], "sent")
+        assert check(printed).generations == check(sent).generations, case["case"]
 
 
 @pytest.mark.parametrize("form", SPAN_FORMATS)

@@ -49,6 +49,7 @@ class Ledger:
             or facts.habit is not None
             or self._in_flight
             or len(self._recent) > (span.scope in self._recent)
+            or not span.scope  # any of the recent calls may be another library's
         ):
             call = self._match(span, facts)
             if call is not None and call.record is not None and _supersedes(call, facts):
