@@ -11,6 +11,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 from opentelemetry.trace import NoOpTracerProvider
 
 from otel_finish_reason import JsonlSpanExporter, instrument, scope, uninstrument
+from support import official
 from support.programs import command, run
 from support.rig import chat, pick, read_records
 from support.wire import CHAT_URL, REQUEST, client, events, fetch
@@ -136,5 +137,6 @@ def test_under_opentelemetry_instrument(tmp_path, mock_url):
     [({"KEEP_TEXT": "maybe"}, "KEEP_TEXT is 'maybe'"), ({"ON_VIOLATION": "reject"}, "Collector's reject overlay")],
 )
 def test_a_wrong_variable_is_named_and_stops_nothing_else(tmp_path, mock_url, variable, words):
+    official.instrumentor()
     done = without_code(tmp_path, mock_url, **variable)
     assert words in done.stderr and "chat gpt-4o-mini" in done.stdout

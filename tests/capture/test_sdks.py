@@ -3,21 +3,24 @@
 import asyncio
 import gc
 import time
+from contextlib import nullcontext
+from functools import cache
 from http.server import BaseHTTPRequestHandler
 
 import anthropic
 import boto3
+import httpx
 import ollama
 import openai
 import pytest
 from botocore.config import Config
 from botocore.eventstream import EventStream
 from google import genai
-from opentelemetry.instrumentation.genai.openai import OpenAIInstrumentor
 
 from otel_finish_reason import scope
 from support import calls, mock_provider
 from support.corpus import measures
+from support.official import instrumented
 from support.rig import digest, pick
 
 
@@ -27,28 +30,25 @@ def user(scenario):
 
 @pytest.fixture
 def official(wire):
-    OpenAIInstrumentor().instrument(tracer_provider=wire.provider)
-    yield wire
-    OpenAIInstrumentor().uninstrument()
+    with instrumented(wire.provider):
+        yield wire
 
 
-@pytest.mark.parametrize("enclosed", [True, False])
+@pytest.mark.parametrize(("set_up", "enclosed"), [("wire", True), ("official", True), ("official", False)])
 @pytest.mark.parametrize("api", calls.APIS)
-def test_every_scenario_gives_one_exact_record(official, mock_url, api, enclosed):
+def test_every_scenario_gives_one_exact_record(request, mock_url, api, set_up, enclosed):
+    rig = request.getfixturevalue(set_up)
     call, missed = getattr(calls, api)(mock_url), []
     for scenario, stream, truth in calls.cases(api):
-        before = len(official.records)
-        if enclosed:
-            with official.current():
-                calls.make(call, scenario, stream)
-        else:
+        before = len(rig.records)
+        with rig.current() if enclosed else nullcontext():
             calls.make(call, scenario, stream)
         if scenario == "abandoned":
             gc.collect()
         if api == "openai_chat_parse" and stream and scenario != "tool_calls":
             truth |= {"output_tokens": None, "prompt_tokens": None}  # the SDK raises before it reads the usage
         case = {"case": f"/{scenario}", "truth": truth}
-        records = official.records[before:]
+        records = rig.records[before:]
         missed += [(scenario, stream, measure) for measure, held in measures(case, records, live=True) if not held]
         if scenario in ("dropped", "abandoned", "http_error"):
             expected = {"dropped": None, "abandoned": "abandoned", "http_error": "400"}[scenario]
@@ -86,17 +86,15 @@ async def _anthropic(url, stream):
     return await client.messages.create(model="m", messages=user("length"), max_tokens=64, stream=stream)
 
 
-async def _gemini(url, stream, clients=[]):  # noqa: B006 - a client that is collected closes its streams
-    clients.append(genai.Client(http_options={"base_url": url, "httpx_async_client": _async_httpx()}))
-    models = clients[-1].aio.models
+@cache  # a client that is collected closes its streams
+def _gemini_client(url, _stream):
+    return genai.Client(http_options={"base_url": url, "httpx_async_client": httpx.AsyncClient()})
+
+
+async def _gemini(url, stream):
+    models = _gemini_client(url, stream).aio.models
     create = models.generate_content_stream if stream else models.generate_content
     return await create(model="m", contents="scenario:length", config={"max_output_tokens": 64})
-
-
-def _async_httpx():
-    import httpx
-
-    return httpx.AsyncClient()
 
 
 async def _ollama(url, stream):

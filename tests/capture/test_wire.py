@@ -72,7 +72,7 @@ def test_nothing_is_read_ahead_and_the_record_comes_before_the_last_event(wire, 
         for chunk in response.iter_raw():
             assert chunk == sent[-1]
             recorded = len(wire.records)
-    assert sent == chunks and recorded == 1
+    assert sent == chunks and recorded == 1 and response.elapsed.total_seconds() > 0
 
 
 @pytest.mark.parametrize(

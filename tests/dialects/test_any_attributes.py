@@ -9,33 +9,11 @@ from hypothesis import strategies as st
 
 from otel_finish_reason.contract.record import json_schema
 from support.corpus import cases
+from support.damage import VALUES, damage
 from support.programs import finish_reason, run
 
 SPANS = list({(s["scope"], *s["attributes"]): s for case in cases() for s in case["spans"] if s["attributes"]}.values())
 KEYS = sorted({key for span in SPANS for key in span["attributes"]} | {"finish_reason", "choices", "span_type"})
-NAMES = """
-    type text content parts role message choices delta index output usage tool_calls function arguments id status
-    candidates finish_reason generations object response length stop tool_call generation LLM chat done"""
-WORDS = st.sampled_from(NAMES.split())
-TEXT = st.text(st.characters(), max_size=20) | WORDS | st.just("x" * 70_000)
-SCALARS = st.booleans() | st.integers() | st.integers(0, 70) | st.floats() | TEXT
-JSON = st.recursive(st.none() | SCALARS, lambda inner: st.lists(inner) | st.dictionaries(WORDS, inner), max_leaves=12)
-VALUES = SCALARS | st.binary(max_size=4) | st.lists(TEXT) | st.lists(st.integers()) | JSON | JSON.map(json.dumps)
-
-
-def damage(value, data):
-    """Replace a value, or one place inside the JSON that it holds."""
-    if isinstance(value, str) and value.startswith(("{", "[{")) and data.draw(st.integers(0, 5)):
-        try:
-            return json.dumps(damage(json.loads(value), data))
-        except ValueError:
-            pass
-    if isinstance(value, (dict, list)) and value and data.draw(st.integers(0, 5)):
-        key = data.draw(st.sampled_from(list(value) if isinstance(value, dict) else range(len(value))))
-        value = value.copy()
-        value[key] = damage(value[key], data) if isinstance(value[key], (dict, list)) else data.draw(JSON)
-        return value
-    return data.draw(JSON)
 
 
 def test_any_attribute_values(make_rig):

@@ -6,12 +6,12 @@ import threading
 import pytest
 from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter as GrpcExporter
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter as HttpExporter
-from opentelemetry.instrumentation.genai.openai import OpenAIInstrumentor
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from otel_finish_reason import scope
 from support import calls, otlp
+from support.official import instrumented
 from support.programs import finish_reason, run
 from support.rig import chat, pick
 
@@ -27,13 +27,9 @@ def test_enrich_reject_and_check(make_rig, mock_url, protocol):
     quarantine = InMemorySpanExporter()
     with receiver() as (url, received):
         rig = make_rig(on_violation="reject", downstream=BatchSpanProcessor(exporter(url)), quarantine=quarantine)
-        OpenAIInstrumentor().instrument(tracer_provider=rig.provider)
-        try:
-            with scope(run_id="run_19", slot="coder"), rig.current():
-                for scenario in ("stop", "tool_cut", "dropped"):
-                    calls.make(calls.openai_chat(mock_url), scenario, stream=True)
-        finally:
-            OpenAIInstrumentor().uninstrument()
+        with instrumented(rig.provider), scope(run_id="run_19", slot="coder"), rig.current():
+            for scenario in ("stop", "tool_cut", "dropped"):
+                calls.make(calls.openai_chat(mock_url), scenario, stream=True)
         rig.provider.shutdown()
 
     *generations, root = received

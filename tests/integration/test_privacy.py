@@ -43,7 +43,7 @@ def test_a_planted_marker_shows_up_nowhere(wire, tmp_path, caplog, monkeypatch, 
         except httpx.ReadError:
             assert answer is raising
     with pytest.raises(ValueError), generation() as call:
-        call.observe(reply)
+        call.observe(reply | {"id": TEXT})
         raise ValueError(TEXT)
     span = wire.start(chat(TEXT, text=TEXT, arguments=TEXT, model=MARKER, **{"error.type": TEXT}), name=TEXT)
     span.set_status(StatusCode.ERROR, TEXT)

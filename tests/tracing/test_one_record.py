@@ -7,7 +7,7 @@ import tracemalloc
 
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.trace import StatusCode
+from opentelemetry.trace import StatusCode, set_span_in_context
 
 from otel_finish_reason import FinishReasonProcessor
 from otel_finish_reason.calls import ledger
@@ -152,8 +152,6 @@ def test_threads_lose_and_repeat_nothing(rig):
 
 
 def test_state_is_bounded_when_roots_never_end(monkeypatch):
-    from opentelemetry.trace import set_span_in_context
-
     monkeypatch.setattr(ledger, "REMEMBERED", 64)
     monkeypatch.setattr(runs, "MOST_TRACES", 64)
     provider = TracerProvider(shutdown_on_exit=False)

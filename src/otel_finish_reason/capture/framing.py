@@ -59,24 +59,16 @@ class Body:
             self._partial, self._data = bytearray(), bytearray()
             self._give_up()
 
-    def whole(self, content: bytes) -> None:
-        """Read a body that has arrived already."""
-        if content[:1] == b"{" and type(document := parse(content, self.reply.decode)) is dict:
-            self.reply.read(document)
-        else:
-            self.feed(content)
-            self.end()
-
     def end(self) -> None:
         """Read what is left when no more will come."""
-        rest, self._partial = bytes(self._partial), bytearray()
+        rest, self._partial = self._partial, bytearray()
         if self.reply.done:
             return
         if self._form != "document":
-            self._take_lines([rest, b""], last=True)
-        elif (document := parse(rest)) is None:
+            self._take_lines([bytes(rest), b""], last=True)
+        elif (document := parse(rest) if rest[:1] == b"[" else parse(rest, self.reply.decode)) is None:
             self._form = "lines"
-            self._take_lines(rest.splitlines(), last=True)
+            self._take_lines(bytes(rest).splitlines(), last=True)
         else:
             for event in document if isinstance(document, list) else [document]:
                 if isinstance(event, dict):

@@ -133,7 +133,8 @@ class _Sending:
                 return response
             body = Body(exchange.reply, lines=isinstance(exchange.reply, Ollama))
             if hasattr(response, "_content"):
-                body.whole(response.content)
+                body.feed(response.content)
+                body.end()
                 exchange.finish()
             else:
                 exchange.outlive_request()

@@ -58,7 +58,7 @@ def first(source: Fields, *names: str) -> Any:
     return None
 
 
-def parse(text: str | bytes, decode: Decode = msgspec.json.decode) -> Any:
+def parse(text: str | bytes | bytearray, decode: Decode = msgspec.json.decode) -> Any:
     """Return the JSON value in `text`, or None where there is none."""
     try:
         return decode(text)
