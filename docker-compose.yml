@@ -71,7 +71,7 @@ services:
 
   demo:
     build: .
-    entrypoint: [sh, -c, "while true; do finish-reason demo; sleep 30; done"]
+    entrypoint: [sh, -c, "while true; do finish-reason demo; rm -rf /tmp/finish-reason-*; sleep 30; done"]
     init: true
     environment:
       OTEL_EXPORTER_OTLP_ENDPOINT: http://collector:4318

@@ -6,12 +6,13 @@ Needs `otelcol` on PATH: PATH="$(.ci/fleet-tools):$PATH" python benchmarks/colle
 from __future__ import annotations
 
 import argparse
+import os
 import shutil
-import statistics
 import sys
 import tempfile
 import threading
 import time
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -78,8 +79,14 @@ def configs() -> dict[str, dict[str, Any]]:
     }
 
 
-def spans_per_second(config: dict[str, Any], batches: list[bytes], spans: int, backend: str) -> float:
-    """Time from the first batch sent to the last one at the back end."""
+def children_cpu() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
+def run(config: dict[str, Any], batches: list[bytes], spans: int, backend: str) -> tuple[float, float]:
+    """Return seconds a span: from the first batch sent to the last at the back end, and of the Collector's CPU."""
+    cpu = children_cpu()
     sent = [batches[number % len(batches)] for number in range(spans // BATCH)]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "config.yaml")
@@ -90,13 +97,19 @@ def spans_per_second(config: dict[str, Any], batches: list[bytes], spans: int, b
                 list(senders.map(collector.send, sent))
             if not eventually(lambda: Backend.batches == len(sent)):
                 sys.exit(f"only {Backend.batches} of {len(sent)} batches arrived")
-            return len(sent) * BATCH / (time.perf_counter() - start)
+            elapsed = time.perf_counter() - start
+    return elapsed / len(sent) / BATCH, (children_cpu() - cpu) / len(sent) / BATCH
+
+
+def fastest(runs: Iterable[tuple[float, float]]) -> str:
+    elapsed, cpu = map(min, zip(*runs, strict=True))
+    return f"{1 / elapsed:,.0f} ({cpu * 1e6:.0f} µs)"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--spans", type=int, default=100_000, help="in each run")
-    parser.add_argument("--runs", type=int, default=3, help="the median is shown")
+    parser.add_argument("--runs", type=int, default=5, help="the fastest is shown")
     options = parser.parse_args()
     if options.spans < BATCH or options.runs < 1:
         parser.error(f"it takes at least {BATCH} spans and one run")
@@ -107,15 +120,15 @@ def main() -> None:
     with ThreadingHTTPServer(("127.0.0.1", 0), Backend) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         backend = f"http://127.0.0.1:{server.server_port}"
-        print(f"{'spans per second':26}{'bytes a span':>14}", *(f"{name:>17}" for name in compared))
+        print(f"{'spans a second (CPU a span)':28}{'bytes a span':>14}", *(f"{name:>18}" for name in compared))
         for name, batches in workloads().items():
             rounds = [
-                [spans_per_second(config, batches, options.spans, backend) for config in compared.values()]
+                [run(config, batches, options.spans, backend) for config in compared.values()]
                 for _ in range(options.runs)
             ]
             size = sum(map(len, batches)) / len(batches) / BATCH
-            medians = map(statistics.median, zip(*rounds, strict=True))
-            print(f"{name:26}{size:14,.0f}", *(f"{median:17,.0f}" for median in medians), flush=True)
+            rates = map(fastest, zip(*rounds, strict=True))
+            print(f"{name:28}{size:14,.0f}", *(f"{rate:>18}" for rate in rates), flush=True)
         server.shutdown()
 
 

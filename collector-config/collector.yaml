@@ -159,6 +159,10 @@ processors:
   transform/labels:
     error_mode: silent
     trace_statements:
+      - context: resource
+        statements:
+          - set(resource.attributes["service.name"], "unknown_service") where resource.attributes["service.name"] == nil
+          - truncate_all(resource.attributes, 128)
       - context: span
         statements:
           - set(span.attributes["slot"], Coalesce([span.attributes["generation.model_slot"], "unspecified"]))

@@ -123,6 +123,10 @@ class Collector(Server):
         series = re.findall(rf"^{metric}{{(.*)}} (\S+)$", self.metrics(), re.MULTILINE)
         return sum(float(n) for have, n in series if all(f'{k}="{v}"' in have for k, v in labels.items()))
 
+    def reaches(self, total, metric, **labels):
+        """Tell whether that sum is exactly `total` once it has got that far."""
+        return eventually(lambda: self.count(metric, **labels), lambda counted: counted >= total) == total
+
 
 class Jaeger(Server):
     def __init__(self, folder):

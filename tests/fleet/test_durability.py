@@ -39,7 +39,7 @@ def test_rotation_keeps_every_span(start_collector):
     calls = [chat() for _ in range(4000)]
     for start in range(0, len(calls), 200):
         collector.send(request(calls[start : start + 200]))
-    assert len(list(collector.audit_folder.iterdir())) > 1
+    assert list(collector.audit_folder.glob("generations.otlp-*-size.jsonl"))
     assert [one["spanId"] for one in collector.audit()] == [one["span_id"] for one in calls]
 
 

@@ -49,9 +49,8 @@ def test_every_default_address_is_loopback():
 
 def test_the_docs_name_every_variable():
     used = {name for path in CONFIG.rglob("*.yaml") for name in re.findall(r"\$\{env:(\w+)", path.read_text())}
-    assert used == set(re.findall(r"FINISH_REASON_[A-Z0-9_]+", (PROJECT / "docs/collector.md").read_text())) - {
-        "FINISH_REASON_REQUIRE_TOOLS"
-    }
+    documented = set(re.findall(r"FINISH_REASON_\w+", (PROJECT / "docs/collector.md").read_text()))
+    assert documented == used | {"FINISH_REASON_REQUIRE_TOOLS"}
 
 
 def test_every_alert_fires_under_promtool(need):

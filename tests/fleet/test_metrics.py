@@ -19,8 +19,7 @@ def test_calls_truncations_and_violations_are_counted_by_service_slot_and_reason
     send_a_mix(collector)
     collector.send(request([chat("length", 64)], service="other"))
 
-    expected = [6, 3, 2]
-    assert eventually(lambda: [*map(collector.count, (CALLS, TRUNCATED, VIOLATING))], expected.__eq__) == expected
+    assert collector.reaches(6, CALLS) and collector.reaches(3, TRUNCATED) and collector.reaches(2, VIOLATING)
     assert collector.count(CALLS, service_name="agent", slot="coder", reason="stop") == 2
     assert collector.count(CALLS, slot="unspecified", reason="not_judged") == 1
     assert collector.count(TRUNCATED, service_name="other", reason="length") == 1
@@ -28,22 +27,28 @@ def test_calls_truncations_and_violations_are_counted_by_service_slot_and_reason
     assert collector.count(VIOLATING, reason="unknown", violation="missing_finish_reason") == 1
 
 
+def test_a_service_without_a_name_is_counted(collector):
+    collector.send(request([chat()], service=None))
+    assert collector.reaches(1, CALLS, service_name="unknown_service")
+
+
 def test_labels_are_bounded_and_no_count_is_lost_to_the_bound(collector):
     collector.send(request([chat("length", 64, {"generation.model_slot": f"{n} {'x' * 500}"}) for n in range(2000)]))
     for pod in range(50):
         collector.send(request([chat()], service="pods", resource={"service.instance.id": f"pod-{pod}"}))
 
-    assert eventually(lambda: collector.count(CALLS), lambda total: total == 2050) == 2050
-    assert eventually(lambda: collector.count(TRUNCATED)) == 2000
+    assert collector.reaches(2050, CALLS)
+    assert collector.reaches(2000, TRUNCATED)
     series = re.findall(f"^{CALLS}.*", collector.metrics(), re.MULTILINE)
     assert len(series) == 500 + 1 + 1  # The limit, the overflow and the second service.
+    assert collector.count(CALLS, otel_metric_overflow="true") == 1500
     assert max(map(len, series)) < 400
 
 
 def test_every_dashboard_query_returns_data_and_the_first_violation_alerts(need, collector, tmp_path):
     need("prometheus")
     send_a_mix(collector)
-    eventually(lambda: collector.count(VIOLATING) == 2 and collector.count(CALLS) == 5)
+    assert collector.reaches(5, CALLS) and collector.reaches(2, TRUNCATED) and collector.reaches(2, VIOLATING)
     dashboard = json.loads((CONFIG / "grafana/dashboards/finish-reason.json").read_text())
     [variable] = dashboard["templating"]["list"]
 

@@ -39,7 +39,7 @@ def test_reject_sends_a_violation_whole_to_the_quarantine_in_place_of_the_back_e
     assert held["attributes"]["gen_ai.input.messages"] == "the prompt"
     assert stat.S_IMODE(quarantine.stat().st_mode) == 0o700
     assert violating["span_id"] in {one["spanId"] for one in collector.audit()}
-    assert eventually(lambda: collector.count("generation_violating_calls_total")) == 1
+    assert collector.reaches(1, "generation_violating_calls_total")
 
 
 def test_sampling_keeps_cut_and_violating_traces_whole_after_audit_and_metrics(start_collector, jaeger):
@@ -50,7 +50,7 @@ def test_sampling_keeps_cut_and_violating_traces_whole_after_audit_and_metrics(s
 
     assert arrived(jaeger, ids(cut, violating)) == ids(cut, violating)
     assert len(collector.audit()) == 22
-    assert eventually(lambda: collector.count("generation_calls_total")) == 22
+    assert collector.reaches(22, "generation_calls_total")
 
 
 def test_sampling_keeps_a_share_of_the_rest_and_sends_no_span_twice(start_collector):

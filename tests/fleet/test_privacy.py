@@ -4,13 +4,12 @@ import json
 import stat
 
 from fleet.otlp import chat, pairs, request, span
-from fleet.servers import eventually
 
 from support.corpus import cases
 
 
 def written(collector, calls):
-    assert eventually(lambda: collector.count("generation_calls_total"), lambda total: total == calls) == calls
+    assert collector.reaches(calls, "generation_calls_total")
     audit = "".join(path.read_text() for path in collector.audit_folder.iterdir())
     return audit + collector.metrics() + collector.log.read_text()
 

@@ -66,8 +66,8 @@ def test_a_query_at_the_back_end_finds_a_python_services_cut_calls(start_collect
     assert shown == [("length", 64)] * 3
     report = json.loads(finish_reason("check", "--format", "json", collector.audit_folder))
     assert (report["generations"], report["truncated"]) == (len(SCENARIOS), 3)
-    assert eventually(lambda: collector.count("generation_calls_total")) == len(SCENARIOS)
-    assert eventually(lambda: collector.count("generation_truncated_calls_total", slot="coder")) == 3
+    assert collector.reaches(len(SCENARIOS), "generation_calls_total")
+    assert collector.reaches(3, "generation_truncated_calls_total", slot="coder")
 
 
 def test_a_node_service_without_our_processor_gets_the_same_verdict(need, start_collector, jaeger, model):
@@ -99,7 +99,9 @@ def test_the_demo_ships_its_spans(collector):
 
 
 def test_check_fails_on_a_violation_that_only_the_collector_saw(collector):
-    collector.send(request([chat("stop", 64), chat([], 12), chat("length", 64)]))
+    batch = request([chat("stop", 64), chat([], 12), chat("length", 64)])
+    collector.send(batch)
+    collector.send(batch)  # As a sender does that missed the answer.
     report = json.loads(finish_reason("check", "--format", "json", collector.audit_folder, codes=(2,)))
     assert report["violations"] == {"cap_without_length": 1, "missing_finish_reason": 1}
 
@@ -125,4 +127,4 @@ def test_calls_that_the_processor_saw_are_audited_and_counted_once(collector, tm
     with_a_record = sum("generation.span_type" in span.attributes for span in spans)
     print(f"{len(live)} records, {with_a_record} of them on a span")
     assert with_a_record >= 0.99 * len(live)
-    assert eventually(lambda: collector.count("generation_calls_total"), with_a_record.__le__) == with_a_record
+    assert collector.reaches(with_a_record, "generation_calls_total")

@@ -177,6 +177,15 @@ def test_values_of_any_type_never_stop_the_collector_or_spoil_a_verdict(judge):
         assert all(type(value) is int and value >= 0 for key, value in got.items() if key.endswith("_tokens"))
 
 
+def test_huge_and_deeply_nested_json_is_judged(judge):
+    patch = json.dumps({"patch": 'a line of "code"\n' * 50_000})
+    deep = ("[" * 200_000, "[" * 200_000 + "]" * 200_000, '{"a":' * 200_000)
+    spans = [with_call(patch), with_call(patch[:-9]), *map(with_call, deep)]
+    spans += [chat([], 12, {"gen_ai.output.messages": text}) for text in deep]
+    assert [got["generation.contract"] for got in judge(spans[:2])] == ["ok", "violated"]
+    assert all("generation.finish_reason" in got for got in judge(spans[2:]))
+
+
 def test_agreement_over_the_captured_spans(judge):
     """Run with -s for the figures in docs/collector.md."""
     spans = [one for case in cases() for one in case["spans"]]
