@@ -283,12 +283,7 @@ def time_commands(path, folder, check):
     print(f"    the page is {(folder / 'page.html').stat().st_size / 1e3:.0f} KB")
 
 
-def time_spans(folder, count, content_bytes):
-    paths = write_spans(folder, count, content_bytes)
-    lines = paths["otlp-json"]
-    print(
-        f"{count} spans, prompts and replies of {content_bytes} bytes, {lines.stat().st_size / 1e6:.0f} MB as OTLP JSON"
-    )
+def time_reading(lines):
     best = {}
     for function in (plain_otlp, our_otlp) * 4:
         start = time.perf_counter()
@@ -296,6 +291,16 @@ def time_spans(folder, count, content_bytes):
         best[function] = min(best.get(function, float("inf")), time.perf_counter() - start)
     plain, ours = best[plain_otlp], best[our_otlp]
     print(f"  reading alone: json.loads and a walk {plain:.3f} s, ours {ours:.3f} s, {plain / ours:.1f} times as fast")
+
+
+def time_spans(folder, count, content_bytes):
+    paths = write_spans(folder, count, content_bytes)
+    lines = paths["otlp-json"]
+    print(
+        f"{count} spans, prompts and replies of {content_bytes} bytes, {lines.stat().st_size / 1e6:.0f} MB as OTLP JSON"
+    )
+    if count > 100:
+        time_reading(lines)
     walk = row("json.loads and a walk", in_a_process(plain_otlp, lines))
     for name, path in paths.items():
         row(f"check, {name}", [*OURS, "check", path], beside=walk)
