@@ -104,7 +104,7 @@ service:
       exporters: [otlp_http/backend]
     traces/audit:
       receivers: [forward/judged]
-      processors: [filter/generations, transform/reopen, transform/judge, transform/strip]
+      processors: [filter/generations, transform/strip]
       exporters: [file/audit, forward/audited]
     traces/calls:
       receivers: [forward/audited]
@@ -131,17 +131,6 @@ processors:
   filter/generations:
     trace_conditions:
       - span.attributes["generation.contract"] == nil
-
-  # A pending span's record came later, perhaps on no span, so the audit needs its facts before they are stripped.
-  # `finish-reason check` passes over it where a later span names it in generation.joined.
-  transform/reopen:
-    trace_statements:
-      - context: span
-        conditions:
-          - span.attributes["generation.contract"] == "pending"
-        statements:
-          - delete_key(span.attributes, "generation.contract")
-          - set(span.attributes["generation.judged_by"], "audit")
 
   # Of the spans that FinishReasonProcessor marked for one call, one has generation.span_type.
   filter/calls:

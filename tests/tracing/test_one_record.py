@@ -7,12 +7,13 @@ import tracemalloc
 
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.trace import StatusCode, set_span_in_context
 
-from otel_finish_reason import FinishReasonProcessor
+from otel_finish_reason import FinishReasonProcessor, JsonlSpanExporter
 from otel_finish_reason.calls import ledger
 from otel_finish_reason.tracing import expectation, runs
-from support.rig import chat, pick
+from support.rig import chat, pick, read_records
 
 LOGFIRE_REQUEST = chat(None, output=None, **{"logfire.span_type": "span"})
 
@@ -116,12 +117,21 @@ def test_the_wait_ends_with_the_parent(rig):
         assert rig.records == []
     assert rig.record["violations"] == ["missing_finish_reason"]
     assert rig.span("agent.run").attributes["generation.run.violations"] == 1
+    carrier = rig.span("generation")
+    assert owners(rig) == ["generation"] and carrier.parent.span_id == rig.span("chat").context.span_id
+    assert pick(carrier.attributes, "generation.contract", "generation.span_id") == ("violated", rig.record["span_id"])
 
 
-def test_the_wait_ends_with_a_flush(rig):
+@pytest.mark.parametrize("exporter_first", [False, True])
+def test_the_wait_ends_with_a_flush_and_an_exporter_writes_the_record_once(rig, tmp_path, exporter_first):
+    exporter = JsonlSpanExporter(tmp_path / "exported.jsonl")
+    rig.provider.add_span_processor(SimpleSpanProcessor(exporter))
     rig.emit(LOGFIRE_REQUEST, library="logfire.openai")
-    rig.provider.force_flush()
-    assert len(rig.records) == 1
+    if exporter_first:
+        exporter.force_flush()
+    rig.processor.force_flush()
+    exporter.force_flush()
+    assert read_records(tmp_path / "exported.jsonl") == [rig.record]
 
 
 def test_the_wait_ends_with_time_and_a_later_cut_is_not_lost(rig, monkeypatch):

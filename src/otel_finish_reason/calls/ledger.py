@@ -108,10 +108,12 @@ class Ledger:
         for call in [call for call in self.waiting if call.deadline <= now]:
             self.settle(call)
 
-    def forget(self, span_ids: tuple[int, ...]) -> None:
-        """Drop the waiting calls of these spans, whose record has come from elsewhere."""
-        for call in [call for call in self.waiting if call.span_id in span_ids]:
-            del self.waiting[call]
+    def forget(self, span_ids: tuple[int, ...]) -> bool:
+        """Drop the calls of these spans, whose record has come from elsewhere. False is "one has its own already"."""
+        calls = [call for span_id in span_ids if (call := self._index.get(span_id)) and call.span_id == span_id]
+        for call in calls:
+            self.waiting.pop(call, None)
+        return all(call.record is None for call in calls)
 
     def passed(self, span: SpanView, tool: bool = False, keeping: Call | None = None) -> None:
         """Note that a span has ended. The calls under it are now under its parent, unless they are a tool's own."""

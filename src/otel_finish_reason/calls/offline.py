@@ -42,7 +42,7 @@ def sight(span: SpanView) -> Seen:
         seen.facts, seen.pending = read_span(span), verdict is not None
         seen.tool = seen.facts is None and is_tool(span.name, attributes)
     elif stored.SPAN_TYPE in attributes and (record := stored.read_record(span)) is not None:
-        seen.record = record
+        seen.record, seen.span_id = record, int(record.span_id, 16)
     elif stored.SPAN_TYPE in attributes or stored.JUDGED_BY in attributes:
         seen.facts = stored.read_fields(attributes, "generation.")
         if verdict == stored.NOT_JUDGED:
@@ -65,7 +65,8 @@ def join(spans: Iterable[Seen], policy: Policy | None = None) -> Iterator[Record
     """Give one record for each call among spans in any order. A span that lies twice counts once."""
     unique: dict[int, Seen] = {}
     for seen in spans:
-        unique.setdefault(_wide(seen, seen.span_id), seen)
+        if (key := _wide(seen, seen.span_id)) not in unique or seen.record:
+            unique[key] = seen
     covered = {span_id for seen in unique.values() if seen.record for span_id in seen.joined}
     ledger = Ledger(policy or Policy())
     next_release = 0

@@ -11,14 +11,12 @@ from opentelemetry import context, trace
 from opentelemetry.sdk.trace import TracerProvider
 
 from ..calls.call import Call
-from ..dialects.registry import OWN_SCOPE
 from ..providers.reply import Reply
 from ..tracing import scope as scopes
 from ..tracing import sdk
 from ..tracing.faults import report
 from ..tracing.processor import FinishReasonProcessor
 
-SPAN_NAME = "generation"
 ABANDONED = "abandoned"
 UNREADABLE = "unreadable_reply"
 
@@ -52,7 +50,7 @@ class Target:
         if self.processor not in sdk.processors_of(provider):
             provider.add_span_processor(self.processor)  # type: ignore[attr-defined]
         self.provider = provider
-        self.tracer = provider.get_tracer(OWN_SCOPE)
+        self.tracer = provider.get_tracer(sdk.OWN_SCOPE)
         self.service = sdk.service_of(sdk.resource_of(provider))
 
 
@@ -75,7 +73,16 @@ class Exchange:
             facts.run_id, facts.slot = found
         parent = trace.get_current_span(self._context).get_span_context()
         self._call = Call(
-            parent.trace_id, 0, parent.span_id, OWN_SCOPE, SPAN_NAME, target.service, time_ns(), 0, facts, captured=True
+            parent.trace_id,
+            0,
+            parent.span_id,
+            sdk.OWN_SCOPE,
+            sdk.OWN_SPAN,
+            target.service,
+            time_ns(),
+            0,
+            facts,
+            captured=True,
         )
         self._judge.take_off(self._call)
         self.finished = False
@@ -99,7 +106,7 @@ class Exchange:
             call, target = self._call, self._target
             span: trace.Span = trace.INVALID_SPAN  # where ours is the only processor, nobody would see one
             if target.processor.downstream is not None or sdk.processors_of(target.provider) != (target.processor,):
-                span = target.tracer.start_span(SPAN_NAME, self._context, start_time=call.start)
+                span = target.tracer.start_span(sdk.OWN_SPAN, self._context, start_time=call.start)
             call.trace_id, call.span_id = own_ids(span, call.trace_id, call.parent_id)
             call.end = time_ns()
             try:

@@ -11,16 +11,15 @@ from opentelemetry import context, trace
 
 from ..contract.facts import Facts, count, label
 from ..dialects import SpanView
-from ..dialects.registry import OWN_SCOPE
 from ..tracing import sdk
 from ..tracing.faults import report
 from ..tracing.processor import FinishReasonProcessor
 from ..tracing.scope import Scope, current_scope, scope
-from .exchange import SPAN_NAME, own_ids
+from .exchange import own_ids
 from .handle import Generation
 from .instrument import current_target, processor_on
 
-_BY_HAND = f"{OWN_SCOPE}.generation"
+_BY_HAND = f"{sdk.OWN_SCOPE}.generation"
 
 
 @contextmanager
@@ -69,7 +68,7 @@ class _OwnSpan:
 
     def __init__(self, provider: trace.TracerProvider, parent: context.Context, start: int) -> None:
         self.provider, self.context, self._start = provider, parent, start
-        self.span = provider.get_tracer(OWN_SCOPE).start_span(SPAN_NAME, parent, start_time=start)
+        self.span = provider.get_tracer(sdk.OWN_SCOPE).start_span(sdk.OWN_SPAN, parent, start_time=start)
         above = trace.get_current_span(parent).get_span_context()
         self._ids = (*own_ids(self.span, above.trace_id, above.span_id), above.span_id)
         self._judge = (processor_on(provider) or _bare_processor()).judge
@@ -80,7 +79,7 @@ class _OwnSpan:
         service = sdk.service_of(sdk.resource_of(self.provider))
         live = sdk.recording(self.span)
         attributes = sdk.attributes_of(live) if live else {}
-        view = SpanView(*self._ids, SPAN_NAME, _BY_HAND, service, self._start, end, False, attributes)
+        view = SpanView(*self._ids, sdk.OWN_SPAN, _BY_HAND, service, self._start, end, False, attributes)
         try:
             self._judge.generation(live, view, facts, None)
         finally:

@@ -43,8 +43,8 @@ def derive(facts: Facts, policy: Policy, trace_id: int, span_id: int, end_time: 
         content.ends_in_tool_call,
         content.unfinished,
     )
-    if policy.require:
-        violations += tuple(gap for gap in gaps(reason, cap, output) if gap in policy.require)
+    if policy.require and (unmet := [gap for gap in gaps(reason, cap, output) if gap in policy.require]):
+        violations = (*violations, *unmet)
 
     trace = trace_id.to_bytes(16, "big").hex()
     record = Record(

@@ -2,42 +2,40 @@
 
 from __future__ import annotations
 
-import json
+import re
 
 import msgspec
 
 _skim = msgspec.json.Decoder(msgspec.Raw).decode
-_parse = json.JSONDecoder(parse_int=len, parse_float=len).decode
+_PADDING = b" " * 12  # the decoder calls any token too near the end cut, whatever its letters
+_SURROGATE = re.compile(rb"\\u[dD]")
 
-_STRING_ENDINGS = ('0000"', 'n"')  # the first also finishes a \u escape, the second follows a backslash
-_WORD_ENDINGS = {word[:cut]: word[cut:] for word in ("true", "false", "null") for cut in range(1, len(word))}
+# What finishes a token that the end interrupts: a number, a \u escape, another escape, a word.
+_ENDINGS = (b"", b"0", b"0000", b"n")
+_WORD_ENDINGS = {word[:cut]: word[cut:] for word in (b"true", b"false", b"null") for cut in range(1, len(word))}
+
+
+def _fault(data: bytes) -> str | None:
+    try:
+        _skim(data + _PADDING)
+    except (RecursionError, msgspec.DecodeError) as error:
+        return str(error)
+    return None
+
+
+_CUT = _fault(b"[")
 
 
 def is_unfinished(text: str) -> bool:
     """Tell whether `text` has begun a JSON value that more text could finish.
 
-    It has if, once its last token is finished, a parser finds no fault before the end.
+    It has if, once its last token is finished, the decoder finds no fault but the end.
     """
-    tail = text.rstrip()[-4:]
-    if not tail:
-        return False
-    try:
-        _skim(text)
-    except (ValueError, RecursionError, msgspec.DecodeError):
-        words = (ending for start, ending in _WORD_ENDINGS.items() if tail.endswith(start))
-        if any(_reaches_end(text + ending) is not False for ending in (*_STRING_ENDINGS, *words)):
-            return True
-        cut = _reaches_end(text)
-        return cut is not None and (cut or _reaches_end(text + "0") is not False)
-    return False
-
-
-def _reaches_end(text: str) -> bool | None:
-    """Tell whether the first fault in `text` is its end. None is "it has no fault"."""
-    try:
-        _parse(text)
-    except json.JSONDecodeError as error:
-        return error.pos == len(text)
-    except RecursionError:
-        return False
-    return None
+    data = text.encode(errors="replace")
+    fault = _fault(data)
+    if fault is not None and fault != _CUT:
+        data = _SURROGATE.sub(rb"\\u0", data)  # half a pair is valid JSON, though not to this decoder
+        if _fault(data) is not None:
+            words = (ending for start, ending in _WORD_ENDINGS.items() if data.endswith(start))
+            return any(_fault(data + ending) in (None, _CUT) for ending in (*_ENDINGS, *words))
+    return fault == _CUT and bool(data) and not data.isspace()

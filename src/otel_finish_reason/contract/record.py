@@ -12,6 +12,7 @@ from .reasons import Reason
 
 _Count = Annotated[int, Meta(ge=0)]
 _Digest = Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
+_MICROSECOND = timedelta(microseconds=1)
 _EPOCH = datetime.fromtimestamp(0, timezone.utc)
 
 
@@ -51,7 +52,7 @@ encode_lines = msgspec.json.Encoder().encode_lines
 def moment(nanoseconds: int) -> datetime:
     """Return a span's time as a record holds it, in whole microseconds."""
     try:
-        return _EPOCH + timedelta(0, 0, nanoseconds // 1000)
+        return _EPOCH + _MICROSECOND * (nanoseconds // 1000)
     except OverflowError:
         return _EPOCH
 

@@ -14,8 +14,6 @@ from .view import Attributes, SpanView
 Reader = Callable[[SpanView], Facts]
 Repair = Callable[[SpanView, Facts], None]
 
-OWN_SCOPE = "otel_finish_reason"
-
 _OPERATION = "gen_ai.operation.name"
 _RAW_MARKERS = frozenset(
     f"llm.{provider}.model"

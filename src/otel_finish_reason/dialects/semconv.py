@@ -84,7 +84,8 @@ def read(span: SpanView) -> Facts:
     elif span.events:
         inner = _read_events(span, facts)
     if present := _RARE_KEYS.intersection(attributes):
-        _read_details(attributes, present, facts)
+        if any(map(get, present)):  # most are counts of 0
+            _read_details(attributes, present, facts)
         if messages is None and not _FLAT_KEYS.isdisjoint(present):
             inner = _read_flat(span, facts)
     if inner and (not reasons or (len(reasons) < len(inner) and all(inner))):

@@ -17,6 +17,8 @@ from .view import Attributes, SpanView
 
 CONTRACT = "generation.contract"
 SPAN_TYPE = "generation.span_type"
+SPAN_ID = "generation.span_id"
+"""Set only on a span of ours that carries the record of a `pending` span, which it names."""
 JUDGED_BY = "generation.judged_by"
 JOINED = "generation.joined"
 """The ids of earlier `pending` spans whose call this span's record covers."""
@@ -81,7 +83,11 @@ def read_record(span: SpanView) -> Record | None:
     values = {name: value for name, key in _KEYS.items() if (value := get(key)) is not None}
     for name in ("max_tokens", "output_tokens", "prompt_tokens", "tool_call_open", "text_sha256"):
         values.setdefault(name, None)
-    values |= {"span_id": f"{span.span_id:016x}", "trace_id": f"{span.trace_id:032x}", "ended_at": moment(span.end)}
+    values |= {
+        "span_id": get(SPAN_ID) or f"{span.span_id:016x}",
+        "trace_id": f"{span.trace_id:032x}",
+        "ended_at": moment(span.end),
+    }
     try:
         return msgspec.convert(values, Record, strict=False)
     except (msgspec.ValidationError, ValueError):

@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from ..contract.policy import Policy
 from ..contract.record import Record
-from ..dialects import MARKERS
+from ..dialects import MARKERS, stored
 from . import sdk
 from .faults import report
 from .recorder import Recorder
@@ -51,11 +51,10 @@ class JsonlSpanExporter(SpanExporter):
                 record, audit = sdk.note_on(span) or (None, None)
                 if audit == recorder.path:
                     continue  # the processor writes this call to the same file
-                if record is not None and self._as_noted and record.text_head is None and not recorder.ledger.waiting:
-                    records.append(record)
-                    continue
                 attributes = sdk.attributes_of(span)
-                if recorder.ledger.beneath or not MARKERS.isdisjoint(attributes):
+                if record and self._as_noted and record.text_head is None and stored.JOINED not in attributes:
+                    records.append(record)
+                elif recorder.ledger.beneath or not MARKERS.isdisjoint(attributes):
                     records += recorder.ended(sdk.view_of(span, attributes), sdk.is_local_root(span), record)
             except Exception as error:
                 report("reading a span", error)

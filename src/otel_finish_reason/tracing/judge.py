@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 from opentelemetry.sdk.trace import ReadableSpan
@@ -32,11 +33,14 @@ class Judge:
         truncated_is_error: bool,
     ) -> None:
         self.hooks = hooks
-        self.recorder = Recorder(policy, audit, fsync, self._settled)
+        self.recorder = Recorder(policy, audit, fsync, self._settled, self._carry_late)
         self.runs = Runs(hooks.live)
         self.by_hand: set[int] = set()
         """The spans of open `generation()` blocks."""
         self._truncated_is_error = truncated_is_error
+        self._stand_ins: dict[Call, Callable[[], ReadableSpan]] = {}
+        """For each waiting call, what starts the span that will carry its record if no other comes."""
+        self._late: list[tuple[Call, Callable[[], ReadableSpan]]] = []
 
     def ending(self, span: ReadableSpan, attributes: dict[str, Any]) -> None:
         """Handle any span that may matter."""
@@ -51,7 +55,10 @@ class Judge:
             self.generation(span, view, facts, facts.content)
         else:
             self._other(view, attributes)
-        if view.trace_id in self.runs.traces and self._is_root(span):
+        if self._late:
+            self._carry_late()
+        # Logfire hands a local parent to a stream's span as if it were remote.
+        if view.trace_id in self.runs.traces and view.parent_id not in self.hooks.open and sdk.is_local_root(span):
             with self.recorder.lock:
                 self.runs.close(view, attributes)
 
@@ -61,15 +68,19 @@ class Judge:
         with recorder.lock:
             call, record = recorder.ledger.sight(view, facts)
             if record is not None:
+                if self._stand_ins:
+                    self._stand_ins.pop(call, None)
                 if (self.by_hand or record.finish_reason == "unknown") and (wait := self._wait(view, facts, record)):
+                    if live := self.hooks.live(view.span_id):
+                        self._stand_ins[call] = sdk.stand_in_for(live)
                     recorder.hold(call, *wait)
                 else:
                     recorder.ledger.settle(call, record)
-            records = recorder.take()
+            records, shown = recorder.take(), call.record
         if recorder.file is not None:
             recorder.write(records)
         if span is not None:
-            self._show(span, view.attributes, call, record is not None, held)
+            self._show(span, view.attributes, call, shown, record is not None, held)
 
     def take_off(self, call: Call) -> None:
         """Note a request on the wire."""
@@ -83,12 +94,13 @@ class Judge:
             records = self.recorder.take()
         self.recorder.write(records)
         if span is not None:
-            self._show(span, sdk.attributes_of(span), call, True, None)
+            self._show(span, sdk.attributes_of(span), call, call.record, True, None)
             if self.hooks.downstream is not None and (parent := self.hooks.live(call.parent_id)):
                 sdk.disown_child(parent)  # a root is not kept from the quarantine for the sake of our span
 
-    def _show(self, span: ReadableSpan, attributes: Any, call: Call, own: bool, held: Content | None) -> None:
-        record = call.record
+    def _show(
+        self, span: ReadableSpan, attributes: Any, call: Call, record: Record | None, own: bool, held: Content | None
+    ) -> None:
         if record is None:
             slot = call.facts.slot or self.recorder.policy.slot_of(call.facts.model)
             stored.write_unsettled(
@@ -121,7 +133,7 @@ class Judge:
             recorder.ledger.passed(view, tool)
             records = recorder.take()
             if tool and view.failed and view.trace_id in self.runs.traces:
-                self.runs.blame(view, self._above(view.parent_id)[0], attributes)
+                self.runs.blame(view, self.hooks.line_up(view.parent_id)[0], attributes)
         recorder.write(records)
 
     def _judged_already(self, span: ReadableSpan, view: SpanView) -> None:
@@ -130,22 +142,27 @@ class Judge:
         if self.recorder.path not in (None, audit):
             self.recorder.write(self.recorder.ended(view, sdk.is_local_root(span), record))
 
+    def _carry_late(self) -> None:
+        """Put each record that was settled after its span had gone on a span of ours, for the back end to see."""
+        with self.recorder.lock:
+            late, self._late = self._late, []
+        for call, begin in late:
+            span: Any = begin()
+            attributes = sdk.attributes_of(span)
+            self._show(span, attributes, call, call.record, True, None)
+            attributes[stored.SPAN_ID] = f"{call.span_id:016x}"
+            attributes[stored.JOINED] = (*attributes.get(stored.JOINED, ()), attributes[stored.SPAN_ID])
+            span.end(call.end)
+
     def _settled(self, call: Call, record: Record) -> None:
+        if self._stand_ins and (begin := self._stand_ins.pop(call, None)):
+            self._late.append((call, begin))
         if record.truncated or record.violations or record.tool_call_open or call.trace_id in self.runs.traces:
-            own = call.span_id in self.hooks.open
-            above, root_id = self._above(call.span_id if own else call.parent_id)
-            if own or call.parent_id:
+            above, root_id = self.hooks.line_up(call.parent_id)
+            if not above and (own := self.hooks.live(call.span_id)) and sdk.is_local_root(own):
+                root_id = call.span_id
+            if root_id or call.parent_id:
                 self.runs.note(call, record, above, root_id)
-
-    def _above(self, span_id: int) -> tuple[list[int], int]:
-        """Return the ids of the open spans from this one up, and the local root's id if it is among them."""
-        spans = list(self.hooks.ancestors(span_id))
-        ids = [span.get_span_context().span_id for span in spans]
-        return ids, ids[-1] if spans and sdk.is_local_root(spans[-1]) else 0
-
-    def _is_root(self, span: ReadableSpan) -> bool:
-        # Logfire hands a local parent to a stream's span as if it were remote.
-        return sdk.is_local_root(span) and not (span.parent and span.parent.span_id in self.hooks.open)
 
     def _apply_scope(self, view: SpanView, facts: Facts) -> None:
         # A library may start its span on a thread that has the parent and not the context.

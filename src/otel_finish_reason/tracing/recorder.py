@@ -38,12 +38,14 @@ class Recorder:
         path: str | os.PathLike[str] | None,
         fsync: bool,
         settled: Callable[[Call, Record], None] | None = None,
+        flushed: Callable[[], None] | None = None,
     ) -> None:
         self.policy = policy
         self.file = None if path is None else AuditFile(path, fsync=fsync)
         self.path = self.file.pattern if self.file else None
         self.ledger = Ledger(policy, settled)
         self.lock = threading.RLock()  # a finalizer may end a span while its thread holds this
+        self._flushed = flushed
         self._clock_runs = False
         forks.watched.add(self)
 
@@ -71,7 +73,10 @@ class Recorder:
         with self.lock:
             self.ledger.release(now)
             records = self.take()
-        return self.write(records)
+        written = self.write(records)
+        if self._flushed is not None:
+            self._flushed()
+        return written
 
     def close(self) -> None:
         self.flush()
@@ -82,9 +87,10 @@ class Recorder:
         """Take a span that this recorder's owner did not see running. Return the records that are now due."""
         seen = sight(span)
         ledger = self.ledger
+        stored = noted or seen.record
         with self.lock:
-            if seen.joined and (noted or seen.record):
-                ledger.forget(seen.joined)
+            if stored and not ledger.forget(seen.joined) and seen.span_id != span.span_id:
+                stored = None  # it carries a pending span's record, which a flush has made us write already
             if seen.facts is None:
                 ledger.passed(seen, seen.tool)
             else:
@@ -92,11 +98,11 @@ class Recorder:
                 later = seen.facts.habit in ("reports_later", "writes_on_parent")
                 # Whether a sibling or a parent will say more cannot be seen from here.
                 if record is not None and says_nothing(record) and (later or seen.pending or not local_root):
-                    self.hold(call, span.parent_id, STREAM_WAIT if later or seen.pending else WAIT)
+                    self.hold(call, span.parent_id, 2 * STREAM_WAIT if seen.pending else STREAM_WAIT if later else WAIT)
                 elif record is not None:
                     ledger.settle(call, record)
             records = self.take()
-        if stored := noted or seen.record:
+        if stored:
             records.append(self.adopt(stored, span))
         return records
 

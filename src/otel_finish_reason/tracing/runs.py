@@ -53,7 +53,8 @@ class Runs:
             if len(notes.counts) > _MOST_IN_TRACE:
                 del notes.counts[next(iter(notes.counts))]
         # Once the same agent has asked again, its tools run the new reply's calls.
-        notes.cuts = [cut for cut in notes.cuts if call.start < cut.end or not cut.within(above, self._is_open)]
+        if notes.cuts:
+            notes.cuts = [cut for cut in notes.cuts if call.start < cut.end or not cut.within(above, self._is_open)]
         if record.tool_call_open:
             notes.cuts = [*notes.cuts[-_MOST_IN_TRACE:], _Cut(record.span_id, call.end, above)]
 

@@ -6,6 +6,7 @@ costs more than all the rest of our work.
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -13,8 +14,9 @@ from weakref import ref
 
 from opentelemetry.attributes import BoundedAttributes
 from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY, Context, attach, detach, set_value
-from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
-from opentelemetry.trace import Status, StatusCode
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, _Span
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import NonRecordingSpan, SpanContext, Status, StatusCode, set_span_in_context
 
 from ..contract.facts import label
 from ..dialects import MARKERS, SpanView
@@ -25,6 +27,9 @@ if TYPE_CHECKING:
     from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
     from ..contract.record import Record
+
+OWN_SCOPE = "otel_finish_reason"
+OWN_SPAN = "generation"
 
 MOST_OPEN = 65536
 """Spans that have started and not ended, of which we keep weak references."""
@@ -110,13 +115,22 @@ class SpanHooks(SpanProcessor):
         reference = self.open.get(span_id)
         return reference and reference()
 
-    def ancestors(self, span_id: int) -> Iterator[Span]:
+    def ancestors(self, span_id: int) -> Iterator[Any]:
         """Give this span and those above it, for as long as each is open."""
         for _ in range(_DEEPEST):
-            if (span := self.live(span_id)) is None:
+            if (reference := self.open.get(span_id)) is None or (span := reference()) is None:
                 return
             yield span
-            span_id = span._parent[1] if span._parent else 0
+            if span._parent is None:
+                return
+            span_id = span._parent[1]
+
+    def line_up(self, span_id: int) -> tuple[list[int], int]:
+        """Return the ids of `ancestors`, and the last one again if it is a local root, else 0."""
+        ids, top = [], None
+        for top in self.ancestors(span_id):
+            ids.append(top._context[1])
+        return ids, ids[-1] if top and is_local_root(top) else 0
 
     def newest(self, most: int) -> list[Span]:
         """Return the spans that started last and are still open."""
@@ -196,6 +210,22 @@ def recording(span: Any) -> Span | None:
     """Return the SDK's own span for one that a tracer gave, or None where it is not being recorded."""
     span = getattr(span, "span", span)  # Logfire wraps it
     return span if isinstance(span, Span) else None
+
+
+def stand_in_for(span: Any) -> Callable[[], Span]:
+    """Return what starts, at any later time, a child of a span that is ending."""
+    context, start, resource, processor = span._context, span._start_time, span._resource, span._span_processor
+
+    def begin() -> Span:
+        own = SpanContext(context[0], int.from_bytes(os.urandom(8), "big"), False, context.trace_flags)
+        library = InstrumentationScope(OWN_SCOPE)
+        child = _Span(
+            OWN_SPAN, own, context, resource=resource, span_processor=processor, instrumentation_scope=library
+        )
+        child.start(start, set_span_in_context(NonRecordingSpan(context)))
+        return child
+
+    return begin
 
 
 def is_local_root(span: Any) -> bool:
