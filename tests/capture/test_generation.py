@@ -1,6 +1,7 @@
 import asyncio
 from types import SimpleNamespace
 
+import anthropic
 import httpx
 import openai
 import pytest
@@ -53,6 +54,32 @@ def test_an_async_stream_passes_through_unchanged(rig):
 
     assert all(got is sent for got, sent in zip(asyncio.run(main()), CHUNKS, strict=True))
     assert pick(rig.record, "finish_reason", "output_tokens") == ("length", 64)
+
+
+def test_a_stream_that_can_be_read_either_way(rig):
+    class Both(list):
+        async def __aiter__(self):
+            for chunk in self:
+                yield chunk
+
+    async def read(stream):
+        return [chunk async for chunk in stream]
+
+    for consume in (list, lambda stream: asyncio.run(read(stream))):
+        with generation(tracer_provider=rig.provider) as call:
+            assert consume(call.watch(Both(CHUNKS))) == CHUNKS
+    assert [record["output_tokens"] for record in rig.records] == [64, 64]
+
+
+def test_a_streams_final_message_is_not_a_second_call(rig, mock_url):
+    messages = anthropic.Anthropic(base_url=mock_url).messages
+    with (
+        generation(tracer_provider=rig.provider) as call,
+        messages.stream(model="m", messages=[], max_tokens=64) as stream,
+    ):
+        list(call.watch(stream))
+        final = call.observe(stream.get_final_message())
+    assert rig.record["text_sha256"] == digest(final.content[0].text)
 
 
 def test_an_exception_is_a_failed_call_and_goes_on(rig):

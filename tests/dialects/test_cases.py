@@ -53,6 +53,8 @@ ANTHROPIC = {"gen_ai.provider.name": "anthropic"}
         (chat(None, arguments="{}"), {"tool_call_open": None}),
         (chat("length", text="[REDACTED]"), {"text_sha256": None, "tool_call_open": None}),
         ({"gen_ai.response.finish_reasons": ["length"]}, {"truncated": True}),
+        ({"langfuse.observation.type": "generation", "gen_ai.response.finish_reason": "length"}, {"truncated": True}),
+        (chat(**{"generation.span_type": "generation", "generation.finish_reason": "length"}), {"truncated": True}),
     ],
 )
 def test_each_kind_of_fault(rig, attributes, expected):

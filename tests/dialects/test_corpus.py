@@ -36,7 +36,8 @@ def live(tmp_path_factory):
         rig = Rig(folder / "audit.jsonl", provider=roomy())
         rig.provider.add_span_processor(SimpleSpanProcessor(JsonlSpanExporter(folder / "exported.jsonl")))
         replay(case["spans"], rig.provider)
-        rig.provider.shutdown()
+        rig.processor.force_flush()
+        assert sum("generation.span_type" in span.attributes for span in rig.spans) == len(rig.records), case["case"]
         results.append((case, rig.records, read_records(folder / "exported.jsonl")))
         for path in folder.iterdir():
             path.unlink()
@@ -67,13 +68,20 @@ def test_the_exporter_alone(tmp_path):
     assert shortfalls(results) == {}
 
 
-def test_spans_from_a_file_in_any_order():
+@pytest.mark.parametrize("names_libraries", [True, False])
+def test_spans_from_a_file_in_any_order(names_libraries):
     results = []
     for case in cases():
         views = [
             SpanView(
                 *(int(span[key] or "0", 16) for key in ("trace_id", "span_id", "parent_id")),
-                *(span["name"], span["scope"], None, int(span["start_time"]), int(span["end_time"])),
+                *(
+                    span["name"],
+                    span["scope"] if names_libraries else "",
+                    None,
+                    int(span["start_time"]),
+                    int(span["end_time"]),
+                ),
                 span["status"] == "ERROR",
                 {key: value for key, value in span["attributes"].items() if value is not None},
                 [(event["name"], event["attributes"]) for event in span["events"]],

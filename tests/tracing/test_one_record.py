@@ -106,7 +106,7 @@ def test_a_silent_span_waits_for_the_one_that_knows_and_lends_it_the_cap(rig):
 
 
 def test_a_silent_span_does_not_wait_where_no_other_is_expected(rig):
-    with rig.current():
+    with rig.current("chat request"):
         rig.emit(chat(None))
         assert rig.record["violations"] == ["missing_finish_reason"]
 
@@ -144,6 +144,13 @@ def test_the_wait_ends_with_time_and_a_later_cut_is_not_lost(rig, monkeypatch):
             time.sleep(0.01)
         assert len(rig.records) == 1
     assert [record["finish_reason"] for record in rig.records] == ["unknown", "length"]
+
+
+def test_many_waiting_calls_are_all_released_by_their_parent(rig):
+    with rig.current():
+        for _ in range(300):
+            rig.emit(LOGFIRE_REQUEST, library="logfire.openai")
+    assert len(rig.records) == rig.span("agent.run").attributes["generation.run.violations"] == 300
 
 
 def test_threads_lose_and_repeat_nothing(rig):

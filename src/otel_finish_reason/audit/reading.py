@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 PLACE_BITS = 40
 """A place is one integer: a part's number above these bits, and in them a line within the part, from 0."""
 DAMAGE_LISTED = 20
-_SCALARS = frozenset({str, int, type(None)})
 
 Add = Callable[[Batch], None]
 T = TypeVar("T", bound="Tally")
@@ -107,9 +106,4 @@ def _take(rest: Rest, notes: Notes) -> None:
 def _sighted(views: list[SpanView]) -> list[Seen]:
     from ..calls.offline import sight
 
-    seen = list(map(sight, views))
-    for facts in [one.facts for one in seen if one.facts is not None]:
-        if not _SCALARS.issuperset(map(type, facts.reasons)):
-            # Any list or object reads as an unrecognised reason, and this one may be too deep to pickle.
-            facts.reasons = [reason if type(reason) in _SCALARS else () for reason in facts.reasons]
-    return seen
+    return list(map(sight, views))

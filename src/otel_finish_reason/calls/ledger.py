@@ -211,7 +211,7 @@ class Ledger:
         elif calls[-1] is not call:
             calls.append(call)
             if len(calls) > 2 * _MOST_BENEATH:
-                del calls[:-_MOST_BENEATH]
+                calls[:-_MOST_BENEATH] = filter(self.waiting.__contains__, calls[:-_MOST_BENEATH])
 
     def _remember(self, call: Call) -> None:
         if (calls := self._recent.get(call.scope)) is None:
@@ -225,6 +225,8 @@ class Ledger:
                 pop(old.facts.response_id or "", None)
                 for span_id, _, _ in old.others:
                     pop(span_id, None)
+            if len(self._index) > 16 * REMEMBERED * len(self._recent):  # spans that joined calls already forgotten
+                self._index.clear()
 
 
 def says_nothing(record: Record) -> bool:

@@ -15,6 +15,7 @@ from ..providers.values import items
 from .ledger import Ledger, says_nothing
 
 _NO_ATTRIBUTES: dict[str, object] = {}
+_SCALARS = frozenset({str, int, type(None)})
 _LONGEST_WAIT = 600 * 10**9  # in the spans' own time
 
 
@@ -49,6 +50,9 @@ def sight(span: SpanView) -> Seen:
             seen.not_judged, seen.facts.native = True, stored.NOT_JUDGED
     seen.joined = joined_spans(attributes.get(stored.JOINED))
     if seen.facts is not None:
+        if not _SCALARS.issuperset(map(type, reasons := seen.facts.reasons)):
+            # Any list or object reads as an unrecognised reason, and this one may be too deep to pickle.
+            seen.facts.reasons = [() if isinstance(each, (dict, list, tuple)) else each for each in reasons]
         seen.name, seen.scope, seen.service = span.name, span.scope, label(span.service)
     return seen
 

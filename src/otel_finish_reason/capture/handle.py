@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from time import time_ns
@@ -57,7 +57,11 @@ class Generation:
         if self._reply is not None and stream is not self._stream:
             self._next_call()
         self._stream, self._error = stream, ABANDONED
-        return self._watch_async(stream) if hasattr(stream, "__aiter__") else self._watch(stream)
+        if not hasattr(stream, "__aiter__"):
+            return self._watch(stream)
+        if hasattr(stream, "__iter__"):  # LiteLLM's streams are read either way
+            return _EitherWay(self._watch(stream), self._watch_async(stream))
+        return self._watch_async(stream)
 
     def report(
         self,
@@ -135,6 +139,23 @@ class Generation:
             raise
         if stream is self._stream:
             self._error = None
+
+
+class _EitherWay:
+    def __init__(self, events: Iterator[object], async_events: AsyncIterator[object]) -> None:
+        self._events, self._async_events = events, async_events
+
+    def __iter__(self) -> Iterator[object]:
+        return self._events
+
+    def __next__(self) -> object:
+        return next(self._events)
+
+    def __aiter__(self) -> AsyncIterator[object]:
+        return self._async_events
+
+    def __anext__(self) -> Awaitable[object]:
+        return anext(self._async_events)
 
 
 def _listed(value: object) -> Sequence[object]:

@@ -14,7 +14,7 @@ def repair(span: SpanView, facts: Facts) -> None:
     # Its messages default to `stop`, so only the attribute is believed.
     facts.reasons = [None if reason in ("", "None") else reason for reason in stated]
     if span.attributes.get("gen_ai.request.stream") and not any(facts.reasons):
-        if span.scope.endswith("openai"):
+        if span.scope.endswith("openai") or "openai.api.type" in span.attributes:
             doubt_counts(facts)  # estimated, since usage comes only after a reason
         facts.output_tokens = None
     doubt_calls(facts.content)

@@ -33,10 +33,14 @@ def repair_blocks_as_text(span: SpanView, facts: Facts) -> None:
     if facts.content and facts.content.head and "{" in facts.content.head:
         messages = items(structured(span.attributes.get("gen_ai.output.messages")))
         read_messages(({"parts": [*filter(_is_real, items(fields(each).get("parts")))]} for each in messages), facts)
-    if span.scope.endswith("langchain"):
-        doubt_calls(facts.content)  # arguments that do not parse are left out
-        if len(facts.reasons) > 1:
-            facts.output_tokens = facts.prompt_tokens = None  # each choice adds the whole call's
+
+
+def repair_langchain(span: SpanView, facts: Facts) -> None:
+    """Arguments that do not parse are left out, and each choice adds the whole call's counts."""
+    repair_blocks_as_text(span, facts)
+    doubt_calls(facts.content)
+    if len(facts.reasons) > 1:
+        facts.output_tokens = facts.prompt_tokens = None
 
 
 def _is_real(part: Any) -> bool:

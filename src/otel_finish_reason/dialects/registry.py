@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
-from ..contract.facts import Facts, label
+from ..contract.facts import Facts, fill, label
 from . import habits, langfuse, litellm, mlflow, openinference, openlit, openllmetry, semconv, stored, vercel
 from .messages import drop_stand_ins
 from .view import Attributes, SpanView
@@ -25,6 +25,7 @@ _RAW_MARKERS = frozenset(
 
 # The attribute that names a span's kind, the values that mean a generation or a tool, and the dialect's reader.
 _KINDS: tuple[tuple[str, frozenset[str], str, Reader], ...] = (
+    (stored.SPAN_TYPE, frozenset({"generation"}), "", lambda span: stored.read_fields(span.attributes, "generation.")),
     ("span_type", frozenset({"generation"}), "tool", lambda span: stored.read_fields(span.attributes, "")),
     ("openinference.span.kind", frozenset({"LLM"}), "TOOL", openinference.read),
     (_OPERATION, semconv.OPERATIONS, "execute_tool", semconv.read),
@@ -55,7 +56,7 @@ _REPAIRS: tuple[tuple[str, Repair | None], ...] = (
     ("opentelemetry.instrumentation.anthropic", openllmetry.repair_anthropic),
     ("opentelemetry.instrumentation.google_generativeai", openllmetry.repair_gemini),
     ("opentelemetry.instrumentation.bedrock", openllmetry.repair_blocks_as_text),
-    ("opentelemetry.instrumentation.langchain", openllmetry.repair_blocks_as_text),
+    ("opentelemetry.instrumentation.langchain", openllmetry.repair_langchain),
     ("com.anthropic.", habits.anthropic_sdk),
     ("openlit.", openlit.repair),
     ("pydantic-ai", habits.pydantic_ai),
@@ -66,19 +67,24 @@ _REPAIRS: tuple[tuple[str, Repair | None], ...] = (
     *((scope, None) for scope in ("opentelemetry.instrumentation.openai", "opentelemetry.instrumentation.ollama")),
     *((scope, None) for scope in ("openinference.", "langfuse", "mlflow.")),
 )
-# For a source that does not name scopes, such as the console exporter.
+# For a source that does not name scopes, such as the console exporter: an attribute, its value or None
+# for any, and the scope that it points to.
 _SCOPE_SIGNS = (
-    ("gen_ai.sdk.version", "openlit."),
-    ("model_request_parameters", "pydantic-ai"),
-    ("gen_ai.event.start_time", "strands."),
-    ("request_data", "logfire."),
+    ("gen_ai.sdk.version", None, "openlit."),
+    ("model_request_parameters", None, "pydantic-ai"),
+    ("gen_ai.event.start_time", None, "strands."),
+    ("request_data", None, "logfire."),
+    ("gen_ai.client.operation.duration", None, "gen_ai"),
+    ("traceloop.association.properties.ls_model_type", None, "opentelemetry.instrumentation.langchain"),
+    ("gen_ai.provider.name", "gcp.gen_ai", "opentelemetry.instrumentation.google_generativeai"),
+    ("gen_ai.provider.name", "aws.bedrock", "opentelemetry.instrumentation.bedrock"),
 )
 _EMBEDDING_MODEL = re.compile(r"(?:^|[./-])(?:embed|embedding|embeddings|rerank)(?:[-:]|$)")
-_GENERATION_NAME = re.compile(r"(?:chat|text_completion|generate_content)\b")
+_GENERATION_NAME = re.compile(r"(?:chat|text_completion|generate_content) \S*\d")  # with a model's name
 # A generation that has none of these takes the short way through `read_span`.
 _UNUSUAL = frozenset(
     {"span_type", "openinference.span.kind", "ai.operationId", "logfire.span_type", "litellm.call_id", "error.type"}
-    | {"generation.parent_run_id", "generation.model_slot"}
+    | {stored.SPAN_TYPE, "generation.parent_run_id", "generation.model_slot"}
 )
 
 
@@ -100,6 +106,8 @@ def read_span(span: SpanView) -> Facts | None:
             litellm.repair(span, facts)
         elif repair := _library(span.scope or _guess_scope(attributes))[1]:
             repair(span, facts)
+    elif not facts.reasons and not _UNLABELLED.isdisjoint(attributes):
+        fill(facts, semconv.read(span))  # the user has added what the library leaves out
     if (output := facts.output_tokens) and (output == 1 or output > (facts.max_tokens or output)):
         habits.anthropic_api(span, facts)
     if facts.content is not None:
@@ -155,7 +163,8 @@ def _library(scope: str) -> tuple[bool, Repair | None]:
 
 
 def _guess_scope(attributes: Attributes) -> str:
-    return next((scope for key, scope in _SCOPE_SIGNS if key in attributes), "")
+    signs = (scope for key, value, scope in _SCOPE_SIGNS if key in attributes and value in (None, attributes[key]))
+    return next(signs, "")
 
 
 def _error_type(span: SpanView) -> str | None:

@@ -16,6 +16,7 @@ from ..contract.derive import text_head, withhold_counts
 from ..contract.policy import Policy
 from ..contract.record import Record, encode_lines
 from ..dialects import SpanView, read_span
+from ..dialects.stored import SPAN_TYPE
 from . import forks
 from .audit_file import AuditFile
 from .faults import report
@@ -113,8 +114,10 @@ class Recorder:
             withhold_counts(record)
         if not self.policy.keep_text:
             record.text_head = None
-        elif record.text_head is None and (facts := read_span(span)) and facts.content:
-            record.text_head = text_head(facts.content)
+        elif record.text_head is None:
+            theirs = {key: value for key, value in span.attributes.items() if key != SPAN_TYPE}
+            facts = read_span(msgspec.structs.replace(span, attributes=theirs))
+            record.text_head = text_head(facts.content) if facts and facts.content else None
         return record
 
     def after_fork(self) -> None:
