@@ -75,14 +75,15 @@ class SpanHooks(SpanProcessor):
         self._told_of_endings = True
         try:
             context, attributes = span._context, span._attributes._dict
+            span_id = context[1]
             if (
                 (attributes and not _unmarked(attributes))
-                or context[1] in self.watched_spans
-                or context[0] in self.watched_traces
+                or span_id in self.watched_spans
+                or (self.watched_traces and context[0] in self.watched_traces)
             ):
                 self.ending(span, attributes)
             if self.downstream is None:
-                self.open.pop(context[1], None)
+                self.open.pop(span_id, None)
                 return
         except Exception as error:
             report("reading a span", error)
