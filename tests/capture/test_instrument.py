@@ -121,6 +121,11 @@ def without_code(tmp_path, mock_url, **variables):
     source = f"from support import calls; calls.make(calls.openai_chat({mock_url!r}), 'length', True)"
     variables = {f"OTEL_PYTHON_FINISH_REASON_{name}": value for name, value in variables.items()}
     exporters = {"OTEL_TRACES_EXPORTER": "console", "OTEL_METRICS_EXPORTER": "none", "OTEL_LOGS_EXPORTER": "none"}
+    # What a distro registers. opentelemetry-distro pins one SDK release, and pip cannot always find its way to it.
+    (distro := tmp_path / "distro-1.dist-info").mkdir()
+    (distro / "METADATA").write_text("Name: distro\nVersion: 1\n")
+    configurator = "sdk = opentelemetry.sdk._configuration:_OTelSDKConfigurator"
+    (distro / "entry_points.txt").write_text(f"[opentelemetry_configurator]\n{configurator}\n")
     return run([launcher, *command(source)], cwd=tmp_path, **exporters, **variables)
 
 
