@@ -14,7 +14,14 @@ from ..dialects import SpanView
 LATE = 1_000_000_000
 """Nanoseconds by which a span may start after its call has ended."""
 
-_VERSION = re.compile(r"[-@]\d{4}-?\d\d-?\d\d.*|:latest$")
+_VERSION = re.compile(r"[-@]\d{4}-?\d\d-?\d\d$|:latest$")
+_SERVICES = {
+    "openai": re.compile("openai|azure"),
+    "anthropic": re.compile("anthropic"),
+    "google": re.compile("gcp|google|gemini|vertex"),
+    "aws": re.compile("aws|bedrock|amazon"),
+    "ollama": re.compile("ollama"),
+}
 
 
 class Call(msgspec.Struct, eq=False, gc=False):
@@ -72,6 +79,8 @@ def agreement(call: Call, span: SpanView, facts: Facts) -> int | None:
     model = same_model(known.model, facts.model)
     if model is False or ids_differ(known, facts) or call.service != span.service:
         return None
+    if len({_service(known.provider), _service(facts.provider)} - {None}) > 1:
+        return None
     score, disputed = 0, False
     for ours, theirs in (
         (known.max_tokens, facts.max_tokens),
@@ -81,17 +90,24 @@ def agreement(call: Call, span: SpanView, facts: Facts) -> int | None:
         if ours and theirs:
             score += 1 if ours == theirs else -2
             disputed |= ours != theirs
+    same_fate = (known.error_type is None) == (facts.error_type is None)
     if not call.captured:
         estimated = not {"rewrites", "starts_late"}.isdisjoint((known.habit, facts.habit))
         same_output = known.output_tokens is not None and known.output_tokens == facts.output_tokens
         same_parent = call.parent_id == span.parent_id != 0
         if disputed and not estimated and not (same_output and known.max_tokens == facts.max_tokens):
             return None
-        if not model and not same_output and not (same_parent and score > 0):
+        if not model and not same_output and not (same_parent and same_fate and score > 0):
             return None
     if call.record is None:  # it is still being read, or waits
         return score - any(facts.reasons)
-    return score + ((known.error_type is None) == (facts.error_type is None))
+    return score + same_fate
+
+
+@lru_cache(maxsize=256)
+def _service(provider: str | None) -> str | None:
+    """Only providers with an API of their own are told apart: the rest are reached through OpenAI's SDK too."""
+    return next((name for name, spelling in _SERVICES.items() if spelling.match((provider or "").lower())), None)
 
 
 @lru_cache(maxsize=256)

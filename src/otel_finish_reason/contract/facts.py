@@ -51,6 +51,8 @@ class Facts(msgspec.Struct, gc=False):
     model: str | None = None
     """Picks the slot and tells calls apart. It never enters a record."""
     response_id: str | None = None
+    provider: str | None = None
+    """As the library names it. It too serves only to tell calls apart."""
     content: Content | None = None
     error_type: str | None = None
     api: str | None = None
@@ -132,5 +134,5 @@ def fill(facts: Facts, other: Facts) -> None:
 
 _FILLED = (
     *("output_tokens", "prompt_tokens", "reasoning_tokens", "total_tokens", "choices"),
-    *("model", "response_id", "content", "error_type", "run_id", "slot"),
+    *("model", "response_id", "provider", "content", "error_type", "run_id", "slot"),
 )

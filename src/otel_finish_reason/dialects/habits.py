@@ -21,10 +21,9 @@ def anthropic_sdk(span: SpanView, facts: Facts) -> None:
         facts.content = None
 
 
-def anthropic_api(span: SpanView, facts: Facts) -> None:
+def anthropic_api(facts: Facts) -> None:
     """Counts that only Anthropic's API explains, whichever library passed them on."""
-    provider = span.attributes.get("gen_ai.provider.name") or span.attributes.get("gen_ai.system")
-    direct = provider in ("anthropic", "Anthropic") or span.attributes.get("llm.provider") == "anthropic"
+    direct = facts.provider in ("anthropic", "Anthropic")
     if facts.output_tokens == 1:
         if not any(facts.reasons) and (direct or "claude" in (facts.model or "")):
             facts.output_tokens = None  # the placeholder that opens a stream

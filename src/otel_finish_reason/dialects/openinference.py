@@ -23,6 +23,7 @@ def read(span: SpanView) -> Facts:
     facts.model = None
     read_request(structured(get("llm.invocation_parameters"), skim_request), facts)
     facts.model = facts.model or label(get("llm.model_name"))
+    facts.provider = label(get("llm.provider") or get("llm.system")) or facts.provider
     if (reason := get("llm.finish_reason")) is not None and len(facts.reasons) < 2:
         facts.reasons = (reason,)  # the first choice's alone
     if "llm.token_count.completion" in span.attributes or "llm.token_count.prompt" in span.attributes:

@@ -109,7 +109,7 @@ def read_span(span: SpanView) -> Facts | None:
     elif not facts.reasons and not _UNLABELLED.isdisjoint(attributes):
         fill(facts, semconv.read(span))  # the user has added what the library leaves out
     if (output := facts.output_tokens) and (output == 1 or output > (facts.max_tokens or output)):
-        habits.anthropic_api(span, facts)
+        habits.anthropic_api(facts)
     if facts.content is not None:
         drop_stand_ins(facts.content)
     if span.failed or not usual:

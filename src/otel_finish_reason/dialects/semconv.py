@@ -77,6 +77,7 @@ def read(span: SpanView) -> Facts:
         None,
         label(get("gen_ai.request.model") or get("gen_ai.response.model")),
         label(get("gen_ai.response.id")),
+        provider if type(provider := get("gen_ai.provider.name") or get("gen_ai.system")) is str else None,
     )
     inner: Sequence[object] = ()
     if (messages := get("gen_ai.output.messages")) is not None:
@@ -92,7 +93,7 @@ def read(span: SpanView) -> Facts:
         # Several messages with one reason among them are the parts of one choice.
         facts.reasons = inner if facts.choices else [reason for reason in inner if reason]
     if facts.reasons and (type(reason := facts.reasons[0]) is not str or reason.isdigit()):
-        facts.api = _APIS.get((label(get("gen_ai.provider.name") or get("gen_ai.system")) or "").lower())
+        facts.api = _APIS.get((facts.provider or "").lower())
     return facts
 
 
