@@ -15,7 +15,6 @@ from .selection import Selection
 
 if TYPE_CHECKING:
     from ..calls.offline import Seen
-    from ..dialects.view import SpanView
 
 PLACE_BITS = 40
 """A place is one integer: a part's number above these bits, and in them a line within the part, from 0."""
@@ -90,8 +89,10 @@ def offer(add: Add, batch: Batch, selection: Selection, counts: Counter[str]) ->
 def _take(rest: Rest, notes: Notes) -> None:
     for place, views in rest.spans:
         if views:
+            from ..calls.offline import sight  # the dialects load only for input that has spans
+
             try:
-                seen = _sighted(views)
+                seen = list(map(sight, views))
             except RecursionError:
                 rest.damage.append((place, "an attribute is nested too deeply"))
                 continue
@@ -101,9 +102,3 @@ def _take(rest: Rest, notes: Notes) -> None:
     if rest.lookalikes and notes.first_lookalike is None:
         notes.first_lookalike = rest.lookalikes[0]
     notes.damage += rest.damage[: DAMAGE_LISTED - len(notes.damage)]
-
-
-def _sighted(views: list[SpanView]) -> list[Seen]:
-    from ..calls.offline import sight
-
-    return list(map(sight, views))

@@ -26,8 +26,7 @@ class Ledger:
     def __init__(self, policy: Policy, settled: Callable[[Call, Record], None] | None = None) -> None:
         self.policy = policy
         self._settled = settled
-        self.ready: list[Record] = []
-        """Records that have just been settled. The owner empties it."""
+        self._ready: list[Record] = []
         self.waiting: dict[Call, None] = {}
         self.beneath: dict[int, list[Call]] = {}
         """For a span that has not ended, the latest calls made under it."""
@@ -91,10 +90,15 @@ class Ledger:
         call.facts.content = None
         if self.waiting:
             self.waiting.pop(call, None)
-        self.ready.append(record)
+        self._ready.append(record)
         if self._settled is not None:
             self._settled(call, record)
         return record
+
+    def take(self) -> list[Record]:
+        """Return the records that have been settled since the last time."""
+        records, self._ready = self._ready, []
+        return records
 
     def hold(self, call: Call, until: int, deadline: float) -> None:
         """Keep a call's record back for a span that may say more."""

@@ -29,7 +29,6 @@ class Seen(SpanView, gc=False):
     """Earlier spans that the processor found to be this call."""
     pending: bool = False
     tool: bool = False
-    not_judged: bool = False
 
 
 def sight(span: SpanView) -> Seen:
@@ -47,7 +46,7 @@ def sight(span: SpanView) -> Seen:
     elif stored.SPAN_TYPE in attributes or stored.JUDGED_BY in attributes:
         seen.facts = stored.read_fields(attributes, "generation.")
         if verdict == stored.NOT_JUDGED:
-            seen.not_judged, seen.facts.native = True, stored.NOT_JUDGED
+            seen.facts.native = stored.NOT_JUDGED
     seen.joined = joined_spans(attributes.get(stored.JOINED))
     if seen.facts is not None:
         if not _SCALARS.issuperset(map(type, reasons := seen.facts.reasons)):
@@ -92,9 +91,9 @@ def join(spans: Iterable[Seen], policy: Policy | None = None) -> Iterator[Record
         if seen.end >= next_release:
             ledger.release(seen.end)
             next_release = seen.end + _LONGEST_WAIT
-        yield from _drain(ledger)
+        yield from ledger.take()
     ledger.release()
-    yield from _drain(ledger)
+    yield from ledger.take()
 
 
 def _in_ending_order(spans: dict[int, Seen]) -> list[Seen]:
@@ -108,8 +107,3 @@ def _in_ending_order(spans: dict[int, Seen]) -> list[Seen]:
 def _wide(seen: Seen, span_id: int) -> int:
     """A span id is unique only within its trace."""
     return span_id and seen.trace_id << 64 | span_id
-
-
-def _drain(ledger: Ledger) -> Iterator[Record]:
-    yield from ledger.ready
-    ledger.ready.clear()

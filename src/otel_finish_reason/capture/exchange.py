@@ -60,8 +60,7 @@ class Exchange:
     finished = True
 
     def __init__(self, target: Target, reply: Reply) -> None:
-        if target.awaits_global:
-            target.follow_global()
+        target.follow_global()
         self.reply = reply
         self._target = target
         self._judge = target.processor.judge

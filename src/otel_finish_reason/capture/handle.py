@@ -11,7 +11,7 @@ from typing import Any, TypeVar, overload
 from ..contract.facts import Facts, content_of, count, fill
 from ..providers.registry import adapter_for
 from ..providers.reply import Reply
-from ..providers.values import fields
+from ..providers.values import fields, listed
 from ..tracing.faults import report
 from .exchange import ABANDONED, UNREADABLE, error_name
 
@@ -79,13 +79,13 @@ class Generation:
         `tool_arguments` the raw argument text of each of its tool calls.
         """
         stated = Facts(
-            [getattr(reason, "name", reason) for reason in _listed(finish_reason)],
+            [getattr(reason, "name", reason) for reason in listed(finish_reason)],
             output_tokens=count(output_tokens),
             prompt_tokens=count(prompt_tokens),
             reasoning_tokens=count(reasoning_tokens),
         )
         if text is not None or tool_arguments is not None:
-            stated.content = content_of(text if isinstance(text, str) else None, _listed(tool_arguments))
+            stated.content = content_of(text if isinstance(text, str) else None, listed(tool_arguments))
         fill(stated, self._stated)
         self._stated = stated
 
@@ -156,7 +156,3 @@ class _EitherWay:
 
     def __anext__(self) -> Awaitable[object]:
         return anext(self._async_events)
-
-
-def _listed(value: object) -> Sequence[object]:
-    return () if value is None else value if isinstance(value, (list, tuple)) else (value,)

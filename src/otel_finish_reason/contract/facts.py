@@ -24,6 +24,9 @@ rewrites: its response id and counts may be the library's own.
 writes_on_parent: it is only the request, and the library has put the reply's facts on the parent span.
 """
 
+REQUEST_ONLY: tuple[Habit, ...] = ("reports_later", "writes_on_parent")
+"""The habits of a span whose call's ending is on another, which ends only after the stream."""
+
 
 class Content(msgspec.Struct, gc=False):
     """What a record needs of a reply's text and tool calls. None is "not known"."""

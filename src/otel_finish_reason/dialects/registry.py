@@ -89,7 +89,7 @@ _UNUSUAL = frozenset(
 
 
 def read_span(span: SpanView) -> Facts | None:
-    """Return the facts on a span, or None where it is no generation. No `generation.*` verdict is read."""
+    """Return the facts on a span, or None where it is no generation."""
     attributes = span.attributes
     usual = _UNUSUAL.isdisjoint(attributes)
     operation = attributes.get(_OPERATION)

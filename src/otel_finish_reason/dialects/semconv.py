@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import astuple
 
 from ..contract.facts import Facts, content_of, count, label
-from ..providers.values import fields, first, items, parse, structured
+from ..providers.values import fields, first, items, listed, parse, structured
 from .messages import add_cached, flattened, numbered, read_messages
 from .view import Attributes, SpanView
 
@@ -104,9 +104,9 @@ def _as_reasons(value: Any, attributes: Attributes) -> Sequence[object]:
     if value is None:
         value = attributes.get("anthropic.message.stop_reason")
     if isinstance(value, str) and value.startswith("["):
-        listed = parse(value.replace("'", '"'))
-        value = value if listed is None else listed
-    return () if value is None else value if isinstance(value, (list, tuple)) else (value,)
+        parsed = parse(value.replace("'", '"'))
+        value = value if parsed is None else parsed
+    return listed(value)
 
 
 def _read_output(value: Any, span: SpanView, facts: Facts) -> Sequence[object]:

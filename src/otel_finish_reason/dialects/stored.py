@@ -12,6 +12,8 @@ import msgspec
 
 from ..contract.facts import Content, Facts, count, label
 from ..contract.record import Record, moment
+from ..contract.rules import MISSING_FINISH_REASON
+from ..providers.reply import MOST_CHOICES
 from ..providers.values import items
 from .view import Attributes, SpanView
 
@@ -104,10 +106,10 @@ def read_fields(attributes: Attributes, prefix: str) -> Facts:
         return value if isinstance(value := get(name), str) and _DIGEST.fullmatch(value) else None
 
     reason, choices, is_open = get("finish_reason"), count(get("choices")), get("tool_call_open")
-    unreported = "missing_finish_reason" in items(get("violations")) or (reason == "unknown" and get("error_type"))
+    unreported = MISSING_FINISH_REASON in items(get("violations")) or (reason == "unknown" and get("error_type"))
     is_open = is_open if isinstance(is_open, bool) else None
     return Facts(
-        reasons=() if unreported or reason is None else [reason] * min(choices or 1, 1024),
+        reasons=() if unreported or reason is None else [reason] * min(choices or 1, MOST_CHOICES),
         native=label(get("native_finish_reason")),
         max_tokens=count(get("max_tokens")),
         output_tokens=count(get("output_tokens")),

@@ -50,6 +50,11 @@ def items(value: Any) -> Sequence[Any]:
     return ()
 
 
+def listed(value: Any) -> Sequence[Any]:
+    """Return one value, or a list of them, as a list; None is no value."""
+    return () if value is None else value if isinstance(value, (list, tuple)) else (value,)
+
+
 def first(source: Fields, *names: str) -> Any:
     """Return the first of these fields that has a value."""
     for name in names:

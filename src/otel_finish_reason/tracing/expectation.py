@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..calls.call import same_model
-from ..contract.facts import Facts, label
+from ..contract.facts import REQUEST_ONLY, Facts, label
 from ..dialects import SpanView, is_generation, is_tool
 from . import sdk
 from .recorder import STREAM_WAIT, WAIT
@@ -13,7 +13,7 @@ _MOST_SIBLINGS = 256
 
 def expectation(hooks: sdk.SpanHooks, span: SpanView, facts: Facts) -> tuple[int, float] | None:
     """Return the span whose end bounds the wait, and the most seconds; None where no other span is expected."""
-    if facts.habit in ("reports_later", "writes_on_parent"):
+    if facts.habit in REQUEST_ONLY:
         return span.parent_id, STREAM_WAIT
     above = set()
     for ancestor in hooks.ancestors(span.parent_id):

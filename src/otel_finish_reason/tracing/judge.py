@@ -76,7 +76,7 @@ class Judge:
                     recorder.hold(call, *wait)
                 else:
                     recorder.ledger.settle(call, record)
-            records, shown = recorder.take(), call.record
+            records, shown = recorder.ledger.take(), call.record
         if recorder.file is not None:
             recorder.write(records)
         if span is not None:
@@ -91,7 +91,7 @@ class Judge:
         """Record a call from its reply. `span` is its own, about to end, where that is being recorded."""
         with self.recorder.lock:
             self.recorder.ledger.land(call)
-            records = self.recorder.take()
+            records = self.recorder.ledger.take()
         self.recorder.write(records)
         if span is not None:
             self._show(span, sdk.attributes_of(span), call, call.record, True, None)
@@ -131,7 +131,7 @@ class Judge:
         tool = is_tool(view.name, attributes)
         with recorder.lock:
             recorder.ledger.passed(view, tool)
-            records = recorder.take()
+            records = recorder.ledger.take()
             if tool and view.failed and view.trace_id in self.runs.traces:
                 self.runs.blame(view, self.hooks.line_up(view.parent_id)[0], attributes)
         recorder.write(records)

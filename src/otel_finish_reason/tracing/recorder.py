@@ -13,6 +13,7 @@ from ..calls.call import Call
 from ..calls.ledger import Ledger, says_nothing
 from ..calls.offline import sight
 from ..contract.derive import text_head, withhold_counts
+from ..contract.facts import REQUEST_ONLY
 from ..contract.policy import Policy
 from ..contract.record import Record, encode_lines
 from ..dialects import SpanView, read_span
@@ -31,7 +32,7 @@ _TICK = 0.25
 
 
 class Recorder:
-    """Change `ledger` under `lock`, call `take` before letting go of it, and `write` what that gave."""
+    """Change `ledger` under `lock`, call its `take` before letting go of it, and `write` what that gave."""
 
     def __init__(
         self,
@@ -50,12 +51,6 @@ class Recorder:
         self._clock_runs = False
         forks.watched.add(self)
 
-    def take(self) -> list[Record]:
-        """Return the records that the ledger has just settled."""
-        records = self.ledger.ready
-        self.ledger.ready = []
-        return records
-
     def write(self, records: list[Record]) -> bool:
         return not records or self.file is None or self.file.append(encode_lines(records))
 
@@ -73,7 +68,7 @@ class Recorder:
         """Write the records that have waited until `now`; by default, all."""
         with self.lock:
             self.ledger.release(now)
-            records = self.take()
+            records = self.ledger.take()
         written = self.write(records)
         if self._flushed is not None:
             self._flushed()
@@ -96,13 +91,13 @@ class Recorder:
                 ledger.passed(seen, seen.tool)
             else:
                 call, record = ledger.sight(seen, seen.facts)
-                later = seen.facts.habit in ("reports_later", "writes_on_parent")
+                later = seen.facts.habit in REQUEST_ONLY
                 # Whether a sibling or a parent will say more cannot be seen from here.
                 if record is not None and says_nothing(record) and (later or seen.pending or not local_root):
                     self.hold(call, span.parent_id, 2 * STREAM_WAIT if seen.pending else STREAM_WAIT if later else WAIT)
                 elif record is not None:
                     ledger.settle(call, record)
-            records = self.take()
+            records = self.ledger.take()
         if stored:
             records.append(self.adopt(stored, span))
         return records
@@ -124,7 +119,7 @@ class Recorder:
         # The calls that were waiting are the parent's to write.
         self.lock, self._clock_runs = threading.RLock(), False
         self.ledger.waiting.clear()
-        self.ledger.ready.clear()
+        self.ledger.take()
 
     def _run_clock(self) -> None:
         while True:
