@@ -50,6 +50,10 @@ ANTHROPIC = {"gen_ai.provider.name": "anthropic"}
         (chat("tool_calls", arguments=""), {"tool_call_open": False, "text_sha256": digest("")}),
         (chat("tool_calls", arguments='{"a":1}'), {"tool_args_sha256": digest('{"a":1}')}),
         (chat("tool_calls", arguments={"a": 1}), {"tool_args_sha256": None}),
+        (
+            chat("length", **{"gen_ai.completion.0.role": "thinking", "gen_ai.completion.0.content": "hm"}),
+            {"text_sha256": digest("")},
+        ),
         (chat(None, arguments="{}"), {"tool_call_open": None}),
         (chat("length", text="[REDACTED]"), {"text_sha256": None, "tool_call_open": None}),
         ({"gen_ai.response.finish_reasons": ["length"]}, {"truncated": True}),

@@ -151,6 +151,7 @@ def _read_flat(span: SpanView, facts: Facts) -> Sequence[object]:
     if (
         len(completions) == 1
         and completions[0].keys() <= _FLAT_TEXT
+        and completions[0].get("role") != "thinking"
         and type(text := completions[0].get("content")) is str
     ):
         facts.content = content_of(text)
