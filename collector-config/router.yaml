@@ -68,3 +68,12 @@ service:
       receivers: [forward]
       processors: [filter/shard_2]
       exporters: [otlp_http/shard_2]
+    # Metrics and logs need no dividing. One shard takes them all, which keeps each series in order.
+    metrics:
+      receivers: [otlp]
+      processors: [memory_limiter]
+      exporters: [otlp_http/shard_1]
+    logs:
+      receivers: [otlp]
+      processors: [memory_limiter]
+      exporters: [otlp_http/shard_1]

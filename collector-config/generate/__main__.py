@@ -9,8 +9,8 @@ from pathlib import Path
 import arguments
 import detect
 import dialects
-import habits
 import reasons
+import repairs
 import replies
 import strip
 import verdict
@@ -20,7 +20,7 @@ MARKER = "  # Everything below this line is written by `python collector-config/
 
 
 def generated() -> str:
-    stages = (detect, dialects, replies, habits, reasons, arguments, verdict)
+    stages = (detect, dialects, replies, repairs, reasons, arguments, verdict)
     judge = processor("transform/judge", [group for stage in stages for group in stage.groups()])
     return f"{judge}\n{processor('transform/strip', strip.groups())}"
 

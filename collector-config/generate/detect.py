@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from ottl import Group, attribute, cache, copy, default, fact, first_attribute, literal, matches, one_of, put
 
-from otel_finish_reason.dialects import litellm, semconv, stored
+from otel_finish_reason.dialects import openinference, own_attributes, semconv, vercel
+from otel_finish_reason.dialects.dialect import Dialect, Label
+from otel_finish_reason.dialects.registry import DIALECTS
 
-FIELDS, CONVENTIONS, OPENINFERENCE, VERCEL, UNREAD = "fields", "conventions", "openinference", "vercel", "unread"
+FIELDS, CONVENTIONS, OPENINFERENCE, VERCEL = (
+    dialect.name for dialect in (own_attributes.BARE_FIELDS, semconv.DIALECT, openinference.DIALECT, vercel.DIALECT)
+)
+UNREAD = "unread"
+"""A generation in a dialect whose reader has no counterpart here."""
 
 DIALECT = fact("dialect")
 
-_LABELS = (
-    *("gen_ai.operation.name", "openinference.span.kind", "ai.operationId", "llm.request.type"),
-    *("langfuse.observation.type", "mlflow.spanType", "traceloop.span.kind"),
-)
-_REASONS = ("gen_ai.response.finish_reasons", "gen_ai.response.finish_reason")
+_NO_GENERATION = ""
 
 
 def is_dialect(*names: str) -> str:
@@ -23,32 +25,54 @@ def is_dialect(*names: str) -> str:
 
 def groups() -> list[Group]:
     found = cache("dialect")
-    operation, kind, step, request_type, langfuse, mlflow, _ = map(attribute, _LABELS)
-    operations = f"^(?:{'|'.join(sorted(semconv.OPERATIONS))})$"
-    raw = f"span.name == {literal(litellm.RAW_SPAN)}"
-    marked = f"{first_attribute(*_LABELS, *_REASONS, 'span_type')} != nil"
-    rules = (  # The first that holds decides.
-        (VERCEL, matches(step, r"\.do(?:Generate|Stream)$")),
-        ("", f"{step} != nil"),
-        ("", f'{attribute("logfire.span_type")} == "pending_span"'),
-        ("", 'HasSuffix(span.name, "_prepare_chat_with_tools")'),
-        (FIELDS, f'{attribute("span_type")} == "generation"'),
-        (OPENINFERENCE, f'{kind} == "LLM"'),
-        (CONVENTIONS, matches(operation, operations)),
-        (CONVENTIONS, f"{operation} == nil and {kind} == nil and {matches(request_type, operations)}"),
-        (UNREAD, f'{langfuse} == "generation"'),
-        (UNREAD, matches(mlflow, '^"?(?:CHAT_MODEL|LLM)"?$')),
-        (UNREAD, raw + " and " + matches("Keys(span.attributes)", r'"llm\.\w+\.model"')),
-        (CONVENTIONS, f"{first_attribute(*_LABELS)} == nil and {first_attribute(*_REASONS)} != nil"),
-    )
+    # A span with our own label has been judged already.
+    labels = [
+        (label, dialect) for dialect in DIALECTS if dialect is not own_attributes.DIALECT for label in dialect.labels
+    ]
+    names = {name: dialect for dialect in DIALECTS for name in dialect.span_names}
+    counting = [label.key for label, _ in labels if label.other_values != "ignore"]
+    reasons = sorted(semconv.UNLABELLED)
+
+    rules = _ignored()  # The first that holds decides.
+    for label, dialect in labels:
+        rules += _by_label(label, dialect, counting)
+    rules += [(_reader(dialect), f"span.name == {literal(name)}") for name, dialect in names.items()]
+    rules.append((CONVENTIONS, f"{first_attribute(*counting)} == nil and {first_attribute(*reasons)} != nil"))
+    marked = f"{first_attribute(*(label.key for label, _ in labels), *reasons)} != nil"
     return [
         Group(
             "Find the generations that FinishReasonProcessor did not see.",
-            f"{attribute(stored.CONTRACT)} == nil and ({marked} or {raw})",
+            f"{attribute(own_attributes.CONTRACT)} == nil and ({marked} or {one_of('span.name', names)})",
             [
                 *(default(found, literal(dialect), condition) for dialect, condition in rules),
-                copy(DIALECT, found, f'{found} != ""'),
+                copy(DIALECT, found, f"{found} != {literal(_NO_GENERATION)}"),
                 put(fact("error"), attribute("error.type"), f"{DIALECT} != nil"),
             ],
         )
     ]
+
+
+def _ignored() -> list[tuple[str, str]]:
+    conditions = []
+    for dialect in DIALECTS:
+        conditions += [f"HasSuffix(span.name, {literal(name)})" for name in dialect.ignored_names]
+        conditions += [f"{attribute(key)} == {literal(value)}" for key, value in dialect.ignored_values.items()]
+    return [(_NO_GENERATION, condition) for condition in conditions]
+
+
+def _by_label(label: Label, dialect: Dialect, counting: list[str]) -> list[tuple[str, str]]:
+    value, rules = attribute(label.key), []
+    if label.generation:
+        condition = matches(value, f"^(?:{label.generation})$")
+        if label.weak:
+            condition += f" and {first_attribute(*counting[: counting.index(label.key)])} == nil"
+        rules.append((_reader(dialect), condition))
+    if label.other_values == "overrule":
+        rules.append((_NO_GENERATION, f"{value} != nil"))
+    return rules
+
+
+def _reader(dialect: Dialect) -> str:
+    if dialect.read is None:
+        return CONVENTIONS
+    return dialect.name if dialect.name in (FIELDS, OPENINFERENCE, VERCEL) else UNREAD

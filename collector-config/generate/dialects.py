@@ -24,62 +24,25 @@ from ottl import (
     when,
 )
 
-from otel_finish_reason.dialects import semconv
-from otel_finish_reason.providers.request import CAP_KEYS
+from otel_finish_reason.dialects import openinference, own_attributes, semconv, vercel
+from otel_finish_reason.dialects.dialect import Dialect
+from otel_finish_reason.providers.request import CAP_KEYS, CHOICE_KEYS, GROUPS, STOP_KEYS
 
 MOST_CHOICES = 8
 """Choices are read one by one up to here. Any further ones count as having no reason."""
 
 REASONS = fact("reasons")
 
-_CONVENTIONS = {
-    "cap": ("gen_ai.request.max_tokens",),
-    "output": ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
-    "prompt": ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
-    "total": ("gen_ai.usage.total_tokens", "llm.usage.total_tokens"),
-    "reasoning": (
-        *("gen_ai.usage.reasoning.output_tokens", "gen_ai.usage.reasoning_tokens", "llm.usage.reasoning_tokens"),
-        "gen_ai.usage.details.reasoning_tokens",
-    ),
-    "cache_read": ("gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"),
-    "cache_write": (
-        *("gen_ai.usage.cache_write.input_tokens", "gen_ai.usage.cache_creation.input_tokens"),
-        *("gen_ai.usage.cache_creation_input_tokens", "gen_ai.usage.cache_write_input_tokens"),
-    ),
-    "choices": ("gen_ai.request.choice.count",),
-    "model": ("gen_ai.request.model", "gen_ai.response.model"),
-    "reasons": ("gen_ai.response.finish_reasons", "gen_ai.response.finish_reason", "anthropic.message.stop_reason"),
-}
-_OPENINFERENCE = {
-    "output": ("llm.token_count.completion",),
-    "prompt": ("llm.token_count.prompt",),
-    "total": ("llm.token_count.total",),
-    "reasoning": ("llm.token_count.completion_details.reasoning",),
-    "cache_read": ("llm.token_count.prompt_details.cache_read",),
-    "cache_write": ("llm.token_count.prompt_details.cache_write",),
-    "model": ("llm.model_name",),
-}
-_SETTING_GROUPS = (
-    *("options", "generationConfig", "generation_config", "config", "inferenceConfig", "textGenerationConfig"),
-    *("model_kwargs", "extra_body"),
-)
-_VERCEL = {
-    "cap": ("ai.settings.maxOutputTokens", "ai.settings.maxTokens"),
-    "output": ("ai.usage.outputTokens", "ai.usage.completionTokens"),
-    "prompt": ("ai.usage.inputTokens", "ai.usage.promptTokens"),
-    "total": ("ai.usage.totalTokens",),
-    "reasoning": ("ai.usage.reasoningTokens",),
-    "model": ("ai.model.id",),
-}
-_FIELDS = {
-    "cap": ("max_tokens",),
-    "output": ("output_tokens",),
-    "prompt": ("prompt_tokens",),
-    "reasoning": ("reasoning_tokens",),
-    "open": ("tool_call_open",),
-    "slot": ("model_slot",),
-    "run": ("parent_run_id",),
-}
+_OTHER_FIELDS = {"open": "tool_call_open", "slot": "model_slot", "run": "parent_run_id"}
+
+
+def _sources(dialect: Dialect) -> dict[str, str]:
+    """Return, for each fact but the reasons, the first of the dialect's attributes that has it."""
+    return {name: first_attribute(*keys) for name, keys in dialect.keys._asdict().items() if keys and name != "reasons"}
+
+
+def _reason(dialect: Dialect) -> str:
+    return first_attribute(*dialect.keys.reasons)
 
 
 def groups() -> list[Group]:
@@ -87,13 +50,15 @@ def groups() -> list[Group]:
 
 
 def _conventions() -> Group:
-    messages = attribute("gen_ai.output.messages")
+    messages = attribute(semconv.MESSAGES)
     return Group(
         "OpenTelemetry's conventions, which the other dialects borrow from. Reasons are a list, JSON or one value.",
         is_dialect(CONVENTIONS, OPENINFERENCE, VERCEL),
         [
-            *(put(fact(name), first_attribute(*keys)) for name, keys in _CONVENTIONS.items()),
+            *(put(fact(name), source) for name, source in _sources(semconv.DIALECT).items()),
+            put(REASONS, _reason(semconv.DIALECT)),
             copy(fact("reply"), f"String({messages})"),
+            copy(fact("stops"), attribute(semconv.STOP_SEQUENCES)),
             when(f'replace_pattern({REASONS}, "\'", "\\"")', f"IsString({REASONS})", f'HasPrefix({REASONS}, "[")'),
             put(REASONS, f"ParseJSON({REASONS})", f"IsString({REASONS})", f'HasPrefix({REASONS}, "[")'),
             put(REASONS, f"[{REASONS}]", f"{REASONS} != nil", f"not IsList({REASONS})"),
@@ -104,7 +69,7 @@ def _conventions() -> Group:
 
 def _flat_completions() -> Group:
     def completion(index: int, key: str) -> str:
-        return attribute(f"gen_ai.completion.{index}.{key}")
+        return attribute(f"{semconv.COMPLETIONS}{index}.{key}")
 
     reasons = [completion(index, "finish_reason") for index in range(MOST_CHOICES)]
     call = first(completion(0, "tool_calls.0.name"), completion(0, "function_call.name"))
@@ -136,7 +101,7 @@ def _events() -> Group:
             default(fact("raised"), value("exception.type"), 'spanevent.name == "exception"'),
             default(
                 fact("reply"),
-                f"String({value('gen_ai.output.messages')})",
+                f"String({value(semconv.MESSAGES)})",
                 f'spanevent.name == "{semconv.DETAILS_EVENT}"',
             ),
             put(reason, value("finish_reason"), choice),
@@ -149,26 +114,27 @@ def _events() -> Group:
 
 
 def _openinference() -> Group:
-    settings, output, reason = cache("settings"), attribute("output.value"), attribute("llm.finish_reason")
-    message = "llm.output_messages.0.message."
-    raised = literal(r"(?:terminated with finish_reason=|IncompleteDetails\(reason=)'(?P<reason>\w+)'")
+    settings, output, reason = cache("settings"), attribute(openinference.OUTPUT_VALUE), _reason(openinference.DIALECT)
+    message = f"{openinference.MESSAGES}0.message."
+    raised = literal(openinference.RAISED_ENDING.pattern)
     call = first_attribute(f"{message}tool_calls.0.tool_call.function.name", f"{message}function_call_name")
     return Group(
         "OpenInference. Its reason is the first choice's alone, and output.value is a reply or the reply's text.",
         is_dialect(OPENINFERENCE),
         [
-            *(copy(fact(name), first_attribute(*keys)) for name, keys in _OPENINFERENCE.items()),
+            *(copy(fact(name), source) for name, source in _sources(openinference.DIALECT).items()),
             put(REASONS, f"[{reason}]", f"{reason} != nil", f"({REASONS} == nil or Len({REASONS}) < 2)"),
             # The OpenAI Agents SDK raises on an incomplete reply, and only its message has the reason.
             put(cache("raised"), f"ExtractPatterns(span.status.message, {raised})", 'span.status.message != ""'),
             default(REASONS, f"[{cache('raised', 'reason')}]", f"{cache('raised', 'reason')} != nil"),
-            put(settings, f"ParseJSON(String({attribute('llm.invocation_parameters')}))"),
+            put(settings, f"ParseJSON(String({attribute(openinference.SETTINGS)}))"),
             *(
                 when(f'merge_maps({settings}, {at(settings, name)}, "insert")', f"{at(settings, name)} != nil")
-                for name in _SETTING_GROUPS
+                for name in GROUPS
             ),
             default(fact("cap"), first(*(at(settings, key) for key in CAP_KEYS))),
-            default(fact("choices"), first(*(at(settings, key) for key in ("n", "candidateCount", "candidate_count")))),
+            default(fact("choices"), first(*(at(settings, key) for key in CHOICE_KEYS))),
+            default(fact("stops"), first(*(at(settings, key) for key in STOP_KEYS))),
             put(fact("passes"), "true", f"{at(settings, 'best_of')} > {first(fact('choices'), '1')}"),
             put(fact("has_call"), "true", f"{call} != nil"),
             put(fact("clippable"), attribute(f"{message}tool_calls.0.tool_call.function.arguments")),
@@ -178,14 +144,14 @@ def _openinference() -> Group:
 
 
 def _vercel() -> Group:
-    reason, calls, call = attribute("ai.response.finishReason"), cache("calls"), cache("call")
+    reason, calls, call = _reason(vercel.DIALECT), cache("calls"), cache("call")
     return Group(
         "The Vercel AI SDK's older spans.",
         is_dialect(VERCEL),
         [
-            *(default(fact(name), first_attribute(*keys)) for name, keys in _VERCEL.items()),
+            *(default(fact(name), source) for name, source in _sources(vercel.DIALECT).items()),
             put(REASONS, f"[{reason}]", f"{reason} != nil"),
-            put(calls, f"ParseJSON({attribute('ai.response.toolCalls')})"),
+            put(calls, f"ParseJSON({attribute(vercel.TOOL_CALLS)})"),
             put(call, last_of(calls), f"IsList({calls})"),
             put(fact("has_call"), "true", f"{call} != nil"),
             put(fact("arguments"), first(at(call, "input"), at(call, "args"))),
@@ -194,12 +160,13 @@ def _vercel() -> Group:
 
 
 def _fields() -> Group:
-    reason = attribute("finish_reason")
+    reason = _reason(own_attributes.BARE_FIELDS)
     return Group(
         "A span that has the record's own field names.",
         is_dialect(FIELDS),
         [
-            *(put(fact(name), first_attribute(*keys)) for name, keys in _FIELDS.items()),
+            *(put(fact(name), source) for name, source in _sources(own_attributes.BARE_FIELDS).items()),
+            *(put(fact(name), attribute(key)) for name, key in _OTHER_FIELDS.items()),
             put(REASONS, f"[{reason}]", f"{reason} != nil"),
             put(fact("has_call"), "true", f"{fact('open')} == true"),
         ],

@@ -69,6 +69,7 @@ def _any_values() -> Group:
             put(_LISTED, f"ToLowerCase(String({REASONS}))"),
             replace(_LISTED, r'\\[\\"]', "?"),  # so that every quote begins or ends an item
             replace(_LISTED, "-", "_"),
+            replace(_LISTED, r'_filter: ?\w+"', '_filter"'),  # Gemini's OpenAI endpoint adds a detail
             put(cache("numbered"), matches(_LISTED, r'^\["?\d')),
             *(f"{statement} and {cache('numbered')} == true" for statement in numbers),
             default(fact("choices"), f"Len({REASONS})"),

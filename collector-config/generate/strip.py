@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import re
+
 from ottl import Group, attribute, literal, matches, put
 
 from otel_finish_reason.contract.record import Record
-from otel_finish_reason.dialects import stored
-
-_RESPONSE_ID = "gen_ai.response.id"
+from otel_finish_reason.dialects import own_attributes, semconv
 
 
 def groups() -> list[Group]:
-    fields = [f"generation.{name}" for name in Record.__struct_fields__ if name != "text_head"]
-    kept = [*fields, stored.CONTRACT, stored.JUDGED_BY, stored.JOINED, _RESPONSE_ID]
-    response_id = attribute(_RESPONSE_ID)
+    fields = [f"generation.{name}" for name in Record.__struct_fields__ if name not in ("labels", "text_head")]
+    kept = [*fields, own_attributes.CONTRACT, own_attributes.JUDGED_BY, own_attributes.JOINED, semconv.RESPONSE_ID]
+    pattern = f"^(?:{'|'.join(map(re.escape, kept))}|{re.escape(own_attributes.LABEL_PREFIX)}.+)$"
+    response_id = attribute(semconv.RESPONSE_ID)
     return [
         Group("The service's name alone.", None, ['keep_keys(resource.attributes, ["service.name"])'], "resource"),
         Group("The library's name and version.", None, [put("scope.attributes", "nil")], "scope"),
@@ -21,7 +22,7 @@ def groups() -> list[Group]:
             "Only what is listed stays. A response id that is no plain id is replaced by its digest.",
             None,
             [
-                f"keep_keys(span.attributes, {literal(kept)})",
+                f"keep_matching_keys(span.attributes, {literal(pattern)})",
                 put(
                     response_id,
                     f"SHA256(String({response_id}))",

@@ -19,21 +19,22 @@ from ottl import (
     matches,
     one_of,
     put,
+    replace,
     when,
 )
 from reasons import NATIVE, REASON
 
 from otel_finish_reason.contract import rules
+from otel_finish_reason.contract.derive import ENDINGS_RAISED
+from otel_finish_reason.contract.labels import DEFAULT_KEYS, LONGEST_LABEL
 from otel_finish_reason.contract.policy import NO_SLOT
 from otel_finish_reason.contract.reasons import OTHER
-from otel_finish_reason.dialects import stored
+from otel_finish_reason.dialects import own_attributes
 
 _COUNTS = ("cap", "output", "prompt", "reasoning", "total", "choices", "cache_read", "cache_write")
 _CAP, _OUTPUT, _PROMPT, _REASONING, _TOTAL, _CHOICES, _CACHE_READ, _CACHE_WRITE = map(cache, _COUNTS)
 _REASON, _NATIVE, _ERROR, _CAPPED, _CUT, _OPEN = map(cache, ("reason", "native", "error", "capped", "cut", "open"))
 _NATURAL = one_of(_REASON, ("stop", "tool_calls"))
-# OpenAI's `parse()` raises these in place of returning the reply.
-_ENDINGS_RAISED = {"LengthFinishReasonError": "length", "ContentFilterFinishReasonError": "content_filter"}
 
 
 def groups() -> list[Group]:
@@ -48,12 +49,13 @@ def groups() -> list[Group]:
             "Sign it. A dialect that was not read is not judged.",
             f"{DIALECT} != nil",
             [
-                default(attribute(stored.JUDGED_BY), '"collector"'),
-                default(attribute(stored.CONTRACT), literal(stored.NOT_JUDGED)),
+                default(attribute(own_attributes.JUDGED_BY), '"collector"'),
+                default(attribute(own_attributes.CONTRACT), literal(own_attributes.NOT_JUDGED)),
                 default(
                     slot, first(fact("slot"), at("resource.attributes", "generation.model_slot"), literal(NO_SLOT))
                 ),
                 default(_stored("parent_run_id"), fact("run"), f"{fact('run')} != nil"),
+                *_labels(),
                 f"delete_key(span.attributes, {literal(FACTS_KEY)})",
             ],
         ),
@@ -62,6 +64,20 @@ def groups() -> list[Group]:
 
 def _stored(name: str) -> str:
     return attribute(f"generation.{name}")
+
+
+def _labels() -> list[str]:
+    """The default labels, from the span and its resource. The spans above it cannot be seen from here."""
+    found = cache("labels")
+    values = {key: first(attribute(key), at("resource.attributes", key)) for key in DEFAULT_KEYS}
+    return [
+        *(
+            put(at(found, own_attributes.LABEL_PREFIX + key), value, f"IsString({value})")
+            for key, value in values.items()
+        ),
+        when(f"truncate_all({found}, {LONGEST_LABEL})", f"{found} != nil"),
+        when(f'merge_maps(span.attributes, {found}, "insert")', f"{found} != nil"),
+    ]
 
 
 def _counts() -> list[str]:
@@ -77,7 +93,7 @@ def _counts() -> list[str]:
             f"{whole} == Double({value})",
         )
 
-    cached = cache("cached")
+    cached, estimated = cache("cached"), cache("estimated")
     return [
         *map(count, _COUNTS),
         *(put(target, "nil", f"{target} == 0") for target in (_CAP, _REASONING, _CHOICES)),
@@ -90,6 +106,9 @@ def _counts() -> list[str]:
             f"{cached} > 0",
             either(f"{cached} > {_PROMPT}", f"{_TOTAL} == {_PROMPT} + {cached} + {first(_OUTPUT, '0')}"),
         ),
+        # Reasoning a little above an output that the total shows to hold it is a gateway's estimate.
+        put(estimated, "true", f"{_REASONING} > {_OUTPUT}", f"{_TOTAL} == {_PROMPT} + {_OUTPUT}"),
+        put(_REASONING, _OUTPUT, f"{estimated} == true", f"{_REASONING} - {_OUTPUT} < {_OUTPUT}"),
         put(
             _OUTPUT,
             f"{_OUTPUT} + {_REASONING}",
@@ -105,14 +124,21 @@ def _ending() -> list[str]:
     failed = f"span.status.code == STATUS_CODE_ERROR and {_ERROR} == nil"
     raised = [
         put(target, literal(reason), f"{_ERROR} != nil", matches(_ERROR, rf"(?:^|\.){name}$"))
-        for name, reason in _ENDINGS_RAISED.items()
+        for name, reason in ENDINGS_RAISED.items()
         for target in (_REASON, _NATIVE)
     ]
+    stops, own_stop = fact("stops"), cache("own_stop")
+    listed = f'Index(String({stops}), Concat(["\\"", {_NATIVE}, "\\""], "")) >= 0'
     identifier = matches(_NATIVE, r"^(?:[A-Za-z_][\w.-]{0,63}|\d{1,9})$")
     error_name = matches(_ERROR, r"^[\w.<>-]{1,128}$")
     return [
         put(_REASON, first(REASON, '"unknown"')),
         put(_NATIVE, NATIVE),
+        # Some servers give the request's own stop sequence as the reason, and it is the user's text.
+        put(own_stop, "true", f"{stops} != nil", f"{_NATIVE} != nil", either(f"{stops} == {_NATIVE}", listed)),
+        put(_REASON, '"stop"', f"{own_stop} == true", f'{_REASON} != "length"'),
+        put(_NATIVE, literal(OTHER), f"{own_stop} == true"),
+        replace(_NATIVE, r"_filter: ?\w+$", "_filter", f"{_NATIVE} != nil"),
         put(_REASON, '"unknown"', _NATURAL, either(f"{fact('doubt_stop')} == true", f"Len({REASONS}) < {_CHOICES}")),
         put(_ERROR, f"String({fact('error')})"),
         put(_ERROR, first(fact("raised"), '"_OTHER"'), failed),
@@ -127,11 +153,24 @@ def _ending() -> list[str]:
 def _truncation() -> list[str]:
     cut, unfinished = f"{_CUT} == true", f"{fact('unfinished')} == true"
     called = either(f"{fact('has_call')} == true", f'{_REASON} == "tool_calls"')
-    summed = (f"{_CAPPED} == true", f"{fact('passes')} == true")
+    capped, limit, most, unbound = f"{_CAPPED} == true", cache("limit"), cache("most"), cache("unbound")
+    choices, visible = f"Double({first(_CHOICES, '1')})", f"{_OUTPUT} - {first(_REASONING, '0')}"
     return [
-        put(_CAPPED, "true", f"{_CAP} != nil", f"{_OUTPUT} >= Double({_CAP}) * Double({first(_CHOICES, '1')})"),
-        put(_stored("cap_reached"), "false", *summed),
-        put(_CAPPED, "false", *summed),
+        put(limit, f"Double({_CAP}) * {choices}", f"{_CAP} != nil"),
+        put(_CAPPED, "true", f"{_CAP} != nil", f"{_OUTPUT} >= {limit}"),
+        # A stated ending far past the cap shows that the cap was not applied, unless the visible output lands on it.
+        put(most, f"{limit} + {rules.OVERSHOOT}.0 * {choices}", capped),
+        put(
+            unbound,
+            "true",
+            capped,
+            f"not {one_of(_REASON, ('length', 'unknown'))}",
+            f"{_OUTPUT} > {most}",
+            either(f"{visible} < {limit}", f"{visible} > {most}"),
+        ),
+        put(unbound, "true", capped, f"{fact('passes')} == true"),
+        put(_stored("cap_reached"), "false", f"{unbound} == true"),
+        put(_CAPPED, "false", f"{unbound} == true"),
         put(_CUT, "true", either(f"{_CAPPED} == true", f'{_REASON} == "length"')),
         put(_OPEN, "true", cut, called, f"{fact('ends_in_text')} == nil"),
         # Arguments in an attribute of their own may have been clipped by a length limit, which opens no call.
@@ -152,8 +191,8 @@ def _violations() -> list[str]:
     return [
         *(when(f"append({violations}, {literal(code)})", *conditions) for code, conditions in broken.items()),
         copy(_stored("violations"), violations),
-        put(attribute(stored.CONTRACT), literal(stored.VIOLATED), f"{violations} != nil"),
-        default(attribute(stored.CONTRACT), literal(stored.OK)),
+        put(attribute(own_attributes.CONTRACT), literal(own_attributes.VIOLATED), f"{violations} != nil"),
+        default(attribute(own_attributes.CONTRACT), literal(own_attributes.OK)),
     ]
 
 

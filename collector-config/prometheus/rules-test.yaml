@@ -74,3 +74,21 @@ tests:
     alert_rule_test:
       - eval_time: 38m
         alertname: GenerationContractViolated
+
+  - name: calls that both the service and the Collector count are counted once
+    interval: 1m
+    input_series:
+      - series: generation_calls_total{service_name="agent", slot="coder", reason="stop", judged_by="processor", counted_by="service", instance="a"}
+        values: 0+6x30
+      - series: generation_calls_total{service_name="agent", slot="coder", reason="stop", judged_by="processor", counted_by="service", instance="b"}
+        values: 0+4x30
+      - series: generation_calls_total{service_name="agent", slot="coder", reason="stop", judged_by="processor"}
+        values: 0+7x30
+      - series: generation_calls_total{service_name="agent", slot="coder", reason="stop", judged_by="collector"}
+        values: 0+1x30
+    promql_expr_test:
+      - expr: slot:generation_calls:increase10m
+        eval_time: 25m
+        exp_samples:
+          - labels: slot:generation_calls:increase10m{service_name="agent", slot="coder", reason="stop"}
+            value: 110

@@ -3,24 +3,32 @@ groups:
     rules:
       # Calls in the last ten minutes. increase() alone misses the count that a series is born with, which for a
       # rare violation is all of it, so a series younger than the window is taken whole.
+      # A call may be counted both by its service and by the Collector. The larger count is the more complete, since
+      # the Collector misses traces that were sampled out, and not every instance of a service need send metrics.
       - record: slot:generation_calls:increase10m
         expr: |
-          sum by (service_name, slot, reason) (
-            (max_over_time(generation_calls_total[10m]) unless last_over_time(generation_calls_total[1h] offset 10m))
-            or increase(generation_calls_total[10m])
-          )
+          sum by (service_name, slot, reason) (max without (counted_by) (
+            sum by (service_name, slot, reason, judged_by, counted_by) (
+              (max_over_time(generation_calls_total[10m]) unless last_over_time(generation_calls_total[1h] offset 10m))
+              or increase(generation_calls_total[10m])
+            )
+          ))
       - record: slot:generation_truncated_calls:increase10m
         expr: |
-          sum by (service_name, slot, reason) (
-            (max_over_time(generation_truncated_calls_total[10m]) unless last_over_time(generation_truncated_calls_total[1h] offset 10m))
-            or increase(generation_truncated_calls_total[10m])
-          )
+          sum by (service_name, slot, reason) (max without (counted_by) (
+            sum by (service_name, slot, reason, judged_by, counted_by) (
+              (max_over_time(generation_truncated_calls_total[10m]) unless last_over_time(generation_truncated_calls_total[1h] offset 10m))
+              or increase(generation_truncated_calls_total[10m])
+            )
+          ))
       - record: slot:generation_violating_calls:increase10m
         expr: |
-          sum by (service_name, slot, reason, violation) (
-            (max_over_time(generation_violating_calls_total[10m]) unless last_over_time(generation_violating_calls_total[1h] offset 10m))
-            or increase(generation_violating_calls_total[10m])
-          )
+          sum by (service_name, slot, reason, violation) (max without (counted_by) (
+            sum by (service_name, slot, reason, violation, judged_by, counted_by) (
+              (max_over_time(generation_violating_calls_total[10m]) unless last_over_time(generation_violating_calls_total[1h] offset 10m))
+              or increase(generation_violating_calls_total[10m])
+            )
+          ))
 
       # The share of judged calls that were truncated, and beside it the count whose ending nobody knows.
       - record: slot:generation_judged_calls:increase10m

@@ -5,15 +5,30 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from .capture.instrument import instrument, uninstrument
     from .capture.manual import generation
+    from .contract.record import Record
     from .tracing.exporter import JsonlSpanExporter
+    from .tracing.guard import TruncatedReply
     from .tracing.processor import FinishReasonProcessor
-    from .tracing.scope import scope
+    from .tracing.scope import Scope, scope
 
-__all__ = ["FinishReasonProcessor", "JsonlSpanExporter", "generation", "instrument", "scope", "uninstrument"]
+__all__ = [
+    "FinishReasonProcessor",
+    "JsonlSpanExporter",
+    "Record",
+    "Scope",
+    "TruncatedReply",
+    "generation",
+    "instrument",
+    "scope",
+    "uninstrument",
+]
 
 _HOMES = {
     "FinishReasonProcessor": ".tracing.processor",
     "JsonlSpanExporter": ".tracing.exporter",
+    "Record": ".contract.record",
+    "Scope": ".tracing.scope",
+    "TruncatedReply": ".tracing.guard",
     "generation": ".capture.manual",
     "instrument": ".capture.instrument",
     "scope": ".tracing.scope",

@@ -14,6 +14,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcess
 from opentelemetry.trace import SpanKind, Tracer
 
 from .tracing.exporter import JsonlSpanExporter
+from .tracing.guard import TruncatedReply
 from .tracing.processor import FinishReasonProcessor
 from .tracing.scope import scope
 
@@ -50,17 +51,36 @@ def run(audit: Path, say: Callable[[str], None]) -> None:
         provider.add_span_processor(BatchSpanProcessor(_otlp_exporter()))
     tracer = provider.get_tracer("demo")
     say("A coding agent is asked for a refactor. The replies are scripted: no model is called.")
-    with scope(run_id=RUN_ID), tracer.start_as_current_span("agent.run"):
+    with scope(run_id=RUN_ID):
+        _run_agent(tracer, say)
+    say("It looks like a model that writes bad JSON. The records say otherwise.")
+    if ships:
+        say("Sending the spans to the OTLP endpoint set in the environment.")
+    provider.shutdown()
+
+
+def run_guarded(say: Callable[[str], None]) -> None:
+    """Play the same run with the guard on. It writes no records."""
+    provider = TracerProvider()
+    provider.add_span_processor(FinishReasonProcessor())
+    say('The same run inside scope(on_cut="raise"):')
+    try:
+        with scope(on_cut="raise"):
+            _run_agent(provider.get_tracer("demo"), say)
+    except TruncatedReply as cut:
+        say(f"  TruncatedReply: {cut}")
+        say("The half-written tool call never ran.")
+    provider.shutdown()
+
+
+def _run_agent(tracer: Tracer, say: Callable[[str], None]) -> None:
+    with tracer.start_as_current_span("agent.run"):
         for turn in _SCRIPT:
             _call_model(tracer, turn)
             say(f"  {turn.slot}: HTTP 200, span green")
             if turn.part["type"] == "tool_call":
                 say(f"    {turn.part['name']} {turn.part['arguments']}")
                 say(f"    {_run_tool(tracer, turn.part)}")
-    say("It looks like a model that writes bad JSON. The records say otherwise.")
-    if ships:
-        say("Sending the spans to the OTLP endpoint set in the environment.")
-    provider.shutdown()
 
 
 def _call_model(tracer: Tracer, turn: _Turn) -> None:

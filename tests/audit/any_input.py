@@ -7,15 +7,17 @@ import msgspec
 from audit.samples import CUT, SPAN_FORMATS, chat_spans, jsonl, record, save
 
 # The readers load on first use. Here they load at once, so that the fuzzer sees their branches.
-from otel_finish_reason.audit import check, console, joining, otlp_json, otlp_proto  # noqa: F401
+from otel_finish_reason.audit import check
 from otel_finish_reason.audit.convert import convert
 from otel_finish_reason.audit.diff import diff
 from otel_finish_reason.audit.explain import explain
-from otel_finish_reason.audit.junit import junit
+from otel_finish_reason.audit.input import console, jaeger, otlp_json, otlp_proto, replies  # noqa: F401
+from otel_finish_reason.audit.render.check_text import check_lines
+from otel_finish_reason.audit.render.junit import junit
+from otel_finish_reason.audit.render.run_text import diff_lines, explain_lines
 from otel_finish_reason.audit.report import report
-from otel_finish_reason.audit.scan import Source
-from otel_finish_reason.cli.check_text import check_lines
-from otel_finish_reason.cli.run_text import diff_lines, explain_lines
+from otel_finish_reason.audit.scan import joining  # noqa: F401
+from otel_finish_reason.audit.scan.source import Source
 
 
 def seeds():
@@ -23,7 +25,14 @@ def seeds():
     rows = [record(), record(**CUT, **extras), record(finish_reason="unknown", native_finish_reason="abort")]
     reply = [{"role": "assistant", "parts": [{"type": "tool_call", "name": "f", "arguments": '{"a'}]}]
     spans = chat_spans("length", **{"gen_ai.output.messages": json.dumps(reply)})
-    return [jsonl(rows), json.dumps(rows, indent=1).encode(), *(write(spans) for write in SPAN_FORMATS.values())]
+    answer = {"choices": [{"message": {"content": "Hi"}, "finish_reason": "length"}], "created": 1}
+    results = [{"custom_id": "a", "response": {"body": answer}}, {"custom_id": "b", "result": {"type": "expired"}}]
+    return [
+        jsonl(rows),
+        jsonl(results),
+        json.dumps(rows, indent=1).encode(),
+        *(write(spans) for write in SPAN_FORMATS.values()),
+    ]
 
 
 def read_every_way(folder, content, page=False):

@@ -3,8 +3,11 @@
 import gzip
 import io
 import json
+import random
+import re
 import sys
 from base64 import b64decode
+from datetime import datetime, timedelta
 from itertools import count
 
 from google.protobuf.json_format import MessageToDict
@@ -15,7 +18,7 @@ from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProces
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from otel_finish_reason.audit.convert import convert
-from otel_finish_reason.audit.scan import Source
+from otel_finish_reason.audit.scan.source import Source
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -44,6 +47,38 @@ def record(**changes):
         "ended_at": "2026-09-16T14:00:00Z",
     }
     return {key: value for key, value in (values | changes).items() if value is not ABSENT}
+
+
+def replies(lengths, cap, **changes):
+    """Return the records of replies that wanted to be this long, under a cap."""
+    return [
+        record(
+            **changes
+            | {"max_tokens": cap}
+            | (CUT | {"output_tokens": cap} if cap and length >= cap else {"output_tokens": length})
+        )
+        for length in lengths
+    ]
+
+
+def incident():
+    """Return an afternoon of calls in three slots. At 14:00 a deploy lowers the cap of `summary`."""
+    chance, rows = random.Random(0), []
+    for number in range(3600):
+        time = datetime(2026, 9, 16, 12) + timedelta(seconds=4 * number)
+        slot, median, cap = (("summary", 250, 2048), ("chat", 120, 4096), ("coder", 600, 4096))[number % 3]
+        deployed = time.hour >= 14
+        rows += replies(
+            [int(median * chance.lognormvariate(0, 0.5))],
+            256 if deployed and slot == "summary" else cap,
+            model_slot=slot,
+            parent_run_id=f"run_{number}",
+            prompt_tokens=chance.randrange(200, 900),
+            ended_at=f"{time.isoformat()}Z",
+            service="api",
+            labels={"service.version": "1.5" if deployed else "1.4"},
+        )
+    return rows
 
 
 def jsonl(values):
@@ -119,6 +154,41 @@ def console(spans):
     return out.getvalue().encode()
 
 
+def snake_case(spans):
+    return MessageToDict(encode_spans(spans), preserving_proto_field_name=True)
+
+
+def url_safe(spans):
+    def respelled(found):
+        return found[0].replace("+", "-").replace("/", "_").replace("=", "")
+
+    return re.sub(r'Id": "[^"]*"', respelled, json.dumps(MessageToDict(encode_spans(spans)))).encode()
+
+
+def grafana(spans):
+    """Return a trace as Grafana's download has it, with the names from before OTLP 0.15."""
+    text = json.dumps({"batches": otlp(spans)["resourceSpans"]}, indent=2)
+    return (
+        text.replace('"scopeSpans"', '"instrumentationLibrarySpans"')
+        .replace('"scope"', '"instrumentationLibrary"')
+        .encode()
+    )
+
+
+def jaeger(spans):
+    """Return spans in the form of Jaeger's download. tests/fleet reads the real one."""
+
+    def one(span):
+        trace = {"traceID": f"{span.context.trace_id:032x}"}
+        parents = [trace | {"refType": "CHILD_OF", "spanID": f"{span.parent.span_id:016x}"}] if span.parent else []
+        tags = [{"key": k, "value": json.dumps(v) if type(v) is tuple else v} for k, v in span.attributes.items()]
+        times = {"startTime": span.start_time // 1000, "duration": (span.end_time - span.start_time) // 1000}
+        names = {"spanID": f"{span.context.span_id:016x}", "operationName": span.name, "processID": "p1"}
+        return trace | times | names | {"references": parents, "tags": tags}
+
+    return jsonl([{"data": [{"spans": list(map(one, spans)), "processes": {"p1": {"serviceName": "agent"}}}]}])
+
+
 def _batches(spans):
     return [spans[start : start + 3] for start in range(0, len(spans), 3)]
 
@@ -128,6 +198,13 @@ SPAN_FORMATS = {
     "json document": lambda spans: json.dumps(otlp(spans), indent=2).encode(),
     "json with base64 ids": lambda spans: jsonl([{"batches": MessageToDict(encode_spans(spans))["resourceSpans"]}]),
     "json in a wrapper": lambda spans: jsonl([{"result": otlp(spans)}]),
+    "json in snake case": lambda spans: jsonl(map(snake_case, _batches(spans))),
+    "json in snake case, indented": lambda spans: json.dumps({"result": snake_case(spans)}, indent=1).encode(),
+    "json with URL-safe ids": url_safe,
+    "grafana": grafana,
+    "jaeger": jaeger,
+    "one protobuf message": protobuf,
+    "one protobuf message in gzip": lambda spans: gzip.compress(protobuf(spans)),
     "json in gzip": lambda spans: gzip.compress(jsonl(map(otlp, _batches(spans)))),
     "json in zstd messages": lambda spans: prefixed(zstd.compress(jsonl([otlp(some)])) for some in _batches(spans)),
     "protobuf": lambda spans: prefixed(map(protobuf, _batches(spans))),

@@ -1,17 +1,19 @@
+import json
 import random
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
 import pytest
 from audit.any_input import read_every_way, seeds
-from audit.samples import CUT, chat_spans, console, jsonl, record, save
+from audit.samples import CUT, SPAN_FORMATS, chat_spans, console, jsonl, record, save
+from audit.test_replies import JOBS
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from otel_finish_reason.audit import check
 from otel_finish_reason.audit.explain import explain
-from otel_finish_reason.audit.scan import Source
-from otel_finish_reason.contract.stored import Stored
+from otel_finish_reason.audit.scan.source import Source
+from otel_finish_reason.contract.file_record import FileRecord
 
 _TEXT = st.text(st.characters(), max_size=8)
 _JSON = st.recursive(
@@ -19,7 +21,7 @@ _JSON = st.recursive(
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(_TEXT, inner, max_size=2),
     max_leaves=3,
 )
-_CHANGES = st.dictionaries(st.sampled_from(Stored.__struct_fields__[1:]), _JSON, max_size=5)
+_CHANGES = st.dictionaries(st.sampled_from(FileRecord.__struct_fields__[1:]), _JSON, max_size=5)
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)
@@ -35,6 +37,27 @@ def test_each_format_with_bytes_changed_dropped_or_repeated(tmp_path, number):
         start = chance.randrange(len(seed))
         end = max(start + chance.choice([-20, 0, 1, 5, len(seed)]), 0)
         read_every_way(tmp_path, seed[:start] + chance.randbytes(chance.randrange(2)) + seed[end:])
+
+
+def with_a_value_replaced(value, chance, replacement):
+    if not isinstance(value, (dict, list)) or not value or chance.random() < 0.15:
+        return replacement
+    key = chance.choice(list(value) if isinstance(value, dict) else range(len(value)))
+    changed = value.copy()
+    changed[key] = with_a_value_replaced(value[key], chance, replacement)
+    return changed
+
+
+_DOCUMENTS = [
+    *(result for _, results, _ in JOBS.values() for result in results),
+    *(json.loads(SPAN_FORMATS[form](chat_spans("length"))) for form in ("jaeger", "grafana", "json in snake case") * 3),
+]
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.sampled_from(_DOCUMENTS), st.randoms(use_true_random=False), _JSON)
+def test_results_and_downloads_with_any_value_anywhere(tmp_path_factory, document, chance, value):
+    read_every_way(tmp_path_factory.getbasetemp(), jsonl([with_a_value_replaced(document, chance, value)]))
 
 
 def test_text_that_spells_tars_mark_at_its_offset_is_no_archive(tmp_path):

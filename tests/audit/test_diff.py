@@ -2,7 +2,8 @@ import pytest
 from audit.samples import CUT, record, save
 
 from otel_finish_reason.audit.diff import LISTED, diff
-from otel_finish_reason.audit.scan import Source
+from otel_finish_reason.audit.render.run_text import diff_lines
+from otel_finish_reason.audit.scan.source import Source
 
 OTHER = {"text_sha256": "bb22"}
 
@@ -38,7 +39,7 @@ def compare(tmp_path):
         ([{}], [CUT | {"text_sha256": None}], "cap"),
         ([{}], [OTHER | {"output_tokens": 100}], "cap"),
         ([CUT, {}], [CUT, OTHER], "prompts"),
-        ([{}], [CUT | OTHER | {"output_tokens": 20}], "context"),
+        ([{}], [CUT | OTHER | {"output_tokens": 20, "prompt_tokens": 8172}], "context"),
         ([{}], [CUT | OTHER | {"max_tokens": None}], "cut"),
         ([{}], [OTHER | {"finish_reason": "content_filter"}], "filter"),
         ([{}], [OTHER | {"finish_reason": "unknown"}], "unknown"),
@@ -61,6 +62,33 @@ def test_runs_pair_by_id_and_the_others_in_order(compare):
 
     found = compare(runs("a", "same", "b"), runs("same", "A", "B"))
     assert (found.pairs, found.verdict) == (3, "same")
+
+
+def traffic(name, cuts, calls, **changes):
+    return [{"parent_run_id": f"{name}{n}"} | (CUT if n < cuts else {}) | changes for n in range(calls)]
+
+
+def test_unrelated_runs_are_compared_by_rate_and_not_call_by_call(compare):
+    before = traffic("a", 0, 40, max_tokens=400) + traffic("b", 1, 40, model_slot="chat")
+    found = compare(before, traffic("c", 20, 40) + traffic("d", 3, 40, model_slot="chat"))
+    assert (found.pairs, found.unpaired.count, found.runs_not_paired, found.verdict) == (0, 0, 160, "cap")
+    assert list(diff_lines(found))[:4] == [
+        "slot coder: truncated 0% (0 of 40) -> 50% (20 of 40), more than chance would give (p < 0.001)",
+        "  cap 400 -> 100",
+        "slot chat: truncated 2.5% (1 of 40) -> 7.5% (3 of 40), which could be chance (p = 0.62)",
+        "  cap 100, unchanged",
+    ]
+
+
+def test_a_rerun_with_new_ids_is_told_by_its_prompts(compare):
+    before, after = ([{"parent_run_id": f"{side}{n}", "prompt_tokens": n} for n in range(9)] for side in "ab")
+    assert compare(before, [call | OTHER for call in after]).digests.count == 9
+
+
+def test_past_the_limit_only_the_slots_are_compared(compare, monkeypatch):
+    monkeypatch.setattr("otel_finish_reason.audit.diff.MOST_PAIRED", 5)
+    found = compare([{}] * 6, [CUT] * 6)
+    assert (found.pairs, found.runs_not_paired, found.slots["coder"].after.truncated) == (0, None, 6)
 
 
 def test_a_cut_is_listed_however_many_changes_come_before_it(compare):

@@ -20,7 +20,8 @@ from audit.samples import (
     zstd,
 )
 
-from otel_finish_reason.audit import check, compression, layout
+from otel_finish_reason.audit import check
+from otel_finish_reason.audit.input import compression, decode, framing
 
 ROWS = [record(model_slot="caf\u00e9"), record(**CUT), record(finish_reason="end_turn", span_id="bad")]
 CLEAN = jsonl(ROWS)
@@ -134,7 +135,7 @@ def test_damaged_messages_are_named_by_number(tmp_path):
         (b"span_id,finish_reason\r\ng1,stop\r\n", "CSV"),
         (b'"span_id";"finish_reason"\n"g1";"stop"\n', "CSV"),
         (b"PK\x03\x04\x14\0\0\0", "archive"),
-        (protobuf(chat_spans("stop")), "with a length before each message"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "binary"),
         (b"2026-09-16 stdout " + FIRST, "not JSON"),
         (jsonl([{"span_type": "Generation"}]), 'span_type is not "generation"'),
         (jsonl([{"level": "info"}]), "no span_type"),
@@ -162,7 +163,7 @@ LONG = b"x" * (3 << 20)
     ],
 )
 def test_input_past_the_limit_is_refused(tmp_path, monkeypatch, content, what, generations):
-    for module in (layout, compression):
+    for module in (framing, compression):
         monkeypatch.setattr(module, "LIMIT", 1 << 20)
     result = check(save(tmp_path, content), skip_damaged=True, jobs=1)
     assert (result.exit_code, result.generations) == (1, generations)
@@ -185,7 +186,43 @@ def test_a_folder_gives_its_trace_files_once_each(tmp_path):
     os.symlink(path, tmp_path / "latest.jsonl")
     result = check([tmp_path, path])
     assert (result.generations, result.exit_code) == (3, 0)
-    assert [os.path.basename(problem.file) for problem in result.problems] == ["notes.txt", "rotated.jsonl"]
+    assert [os.path.basename(problem.file) for problem in result.problems] == [".git", "rotated.jsonl"]
+    assert "2 such in all" in result.problems[0].message
+
+
+def test_a_linked_folder_is_read_once_even_in_a_loop(tmp_path):
+    (top := tmp_path / "top").mkdir()
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    save(top, FIRST)
+    save(elsewhere, SECOND)
+    for link, target in ((top / "a", elsewhere), (top / "b", elsewhere), (elsewhere / "back", top)):
+        os.symlink(target, link)
+    result = check(top)
+    assert (result.generations, result.truncated, result.problems) == (2, 1, [])
+
+
+@pytest.mark.parametrize("part_bytes", [None, 100])
+def test_a_file_in_which_nothing_was_understood_is_named(tmp_path, part_bytes):
+    save(tmp_path, FIRST)
+    save(tmp_path, [{"log": SECOND.decode(), "stream": "stdout"}] * 5, "docker.json")
+    [problem] = check(tmp_path, part_bytes=part_bytes, jobs=1).problems
+    assert problem.file.endswith("docker.json")
+    assert problem.message.startswith("nothing in the file was understood: it has 5 JSON objects")
+
+
+@pytest.mark.parametrize(
+    ("content", "code"), [(b"", 0), (jsonl([otlp(chat_spans())]), 0), (jsonl([{"log": "x"}]), 1), (b'{"torn', 1)]
+)
+def test_a_quiet_window_may_pass_but_unread_input_may_not(tmp_path, content, code):
+    assert check(save(tmp_path, content), allow_empty=True).exit_code == code
+    assert check(tmp_path / "gone.jsonl", allow_empty=True).exit_code == 1
+
+
+def test_a_long_array_is_read_in_slices_and_one_of_too_many_objects_is_refused(tmp_path, monkeypatch):
+    path = save(tmp_path, BOM + json.dumps(ROWS * 1500, indent=1).encode())
+    assert converted(path) == ROWS * 1500
+    monkeypatch.setattr(decode, "MOST_OBJECTS", 4000)
+    assert "over 4000 objects" in check(path, jobs=1).problems[0].message
 
 
 def test_a_missing_file_does_not_stop_the_others(tmp_path):

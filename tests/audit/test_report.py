@@ -1,19 +1,21 @@
 from datetime import datetime, timedelta
 from html.parser import HTMLParser
 
-from audit.samples import CUT, record, save
+import pytest
+from audit.samples import CUT, incident, record, save
 
+from otel_finish_reason.audit import check
 from otel_finish_reason.audit.report import report
-from otel_finish_reason.audit.scan import Source
+from otel_finish_reason.audit.scan.source import Source
 
 HOSTILE = "\"'><script>alert(1)</script><img src=x onerror=alert(1)>{{7*7}}\x1b[2J\u202e\ud800"
 
 
 class Page(HTMLParser):
-    def __init__(self, folder, rows, name="audit.jsonl"):
+    def __init__(self, folder, rows, name="audit.jsonl", by=()):
         super().__init__()
         self.tags, self.attributes, self.titles, self.text = set(), set(), [], ""
-        self.html, _ = report(Source(paths=save(folder, rows, name)))
+        self.html, _ = report(Source(paths=save(folder, rows, name)), by=by)
         self.feed(self.html)
 
     def handle_starttag(self, tag, attributes):
@@ -33,7 +35,7 @@ def test_the_page_shows_time_caps_cut_runs_violations_and_moves(tmp_path):
         record(ended_at="yesterday"),
     ]
     page = Page(tmp_path, rows)
-    assert {"2026-09-16 14:00, length 1, stop 1", "2026-09-16 15:00, stop 1", "40-50%: 3", "at the cap: 1"} < {
+    assert {"2026-09-16 14:00, cut 1, stop 1", "2026-09-16 15:00, stop 1", "39 to 41 tokens: 3 whole, 0 cut"} < {
         *page.titles
     }
     for words in (
@@ -41,10 +43,44 @@ def test_the_page_shows_time_caps_cut_runs_violations_and_moves(tmp_path):
         "tool call left open",
         "bad truncated 'no'",
         "audit.jsonl:3",
-        "Shrink context",
+        "Raise the cap",
         "of a time: 1",
     ):
         assert words in page.text
+
+
+def test_the_page_leads_with_how_many_where_since_when_and_the_cap(tmp_path):
+    rows = incident()
+    cuts = [row for row in rows if row["truncated"]]
+    cap = check(save(tmp_path, rows)).slots["summary"].budget.suggested_cap
+    text = Page(tmp_path, rows).text
+    since = f"to {len(cuts) / 6:.1f}% at {cuts[0]['ended_at'][:-1].replace('T', ' ')} UTC"
+    marks = [
+        f"{len(cuts)} of 3600 replies were cut",
+        "summary",
+        "Rose from 0%",
+        since,
+        f"{cap}, up from 256",
+        "Next moves",
+    ]
+    assert [text.index(mark) for mark in marks] == sorted(text.index(mark) for mark in marks)
+    assert "service.version=1.5" in Page(tmp_path, rows, by=["service.version"]).text
+
+
+@pytest.mark.parametrize(
+    ("changes", "tone"),
+    [
+        ({}, "good"),
+        (CUT | {"expected": True}, "good"),
+        (CUT, "bad"),
+        ({"max_tokens": "9"}, "bad"),
+        ({"finish_reason": "unknown"}, "warn"),
+        ({"finish_reason": "content_filter"}, "warn"),
+    ],
+)
+def test_the_page_is_green_only_when_nothing_needs_doing(tmp_path, changes, tone):
+    html = Page(tmp_path, [record(), record(**changes)]).html
+    assert (f'<h1 class="{tone}">' in html, 'class="good"' in html) == (True, tone == "good")
 
 
 def test_hostile_text_stays_text_and_nothing_is_fetched(tmp_path):

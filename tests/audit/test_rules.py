@@ -9,9 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from otel_finish_reason.audit import check
-from otel_finish_reason.audit.decode import Rest, decode_text
-from otel_finish_reason.audit.shapes import profile_of
-from otel_finish_reason.audit.summary import NAMES_KEPT, Summary
+from otel_finish_reason.audit.input.batch import Rest
+from otel_finish_reason.audit.input.decode import decode_text
+from otel_finish_reason.audit.tally.names import NAMES_KEPT
+from otel_finish_reason.audit.tally.shapes import profile_of
+from otel_finish_reason.audit.tally.summary import Summary
 
 NO_TEXT = hashlib.sha256(b"").hexdigest()
 UNKNOWN = {"finish_reason": "unknown"}
@@ -74,8 +76,21 @@ def test_gaps_are_counted_and_fail_only_where_required(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "causes"),
     [
-        ({}, ["stop"]),
-        ({"finish_reason": "tool_calls"}, ["tool_calls"]),
+        ({}, []),
+        ({"finish_reason": "tool_calls"}, []),
+        ({"text_sha256": NO_TEXT}, ["empty_reply"]),
+        ({"text_sha256": NO_TEXT, "other_output": True}, []),
+        ({"text_sha256": NO_TEXT, "finish_reason": "tool_calls"}, []),
+        ({"output_tokens": 900, "cap_reached": False}, ["cap_not_applied"]),
+        ({"output_tokens": None}, ["counts_missing"]),
+        (CUT | {"looping": True}, ["looping"]),
+        (CUT | {"expected": True}, []),
+        (CUT | {"expected": True, "finish_reason": "stop"}, []),
+        (CUT | {"max_tokens": 5, "output_tokens": 2}, ["cut_at_cap"]),
+        (CUT | {"max_tokens": 1020, "output_tokens": 960}, ["cut_at_cap"]),
+        (CUT | {"max_tokens": 16, "output_tokens": 0, "text_sha256": NO_TEXT}, ["spent_on_reasoning"]),
+        (UNKNOWN | {"source": "response", "violations": ["missing_finish_reason"]}, ["reply_without_ending"]),
+        (UNKNOWN | {"source": "span", "violations": ["missing_finish_reason"]}, ["broken_contract", "reason_missing"]),
         ({"finish_reason": "content_filter"}, ["filtered"]),
         (CUT, ["cut_at_cap"]),
         (CUT | {"max_tokens": 3072, "output_tokens": 3071}, ["cut_at_cap"]),
@@ -85,8 +100,10 @@ def test_gaps_are_counted_and_fail_only_where_required(tmp_path):
         (CUT | {"text_sha256": NO_TEXT, "tool_call_open": True}, ["cut_at_cap"]),
         (CUT | {"reasoning_tokens": 90}, ["spent_on_reasoning"]),
         (CUT | {"text_sha256": NO_TEXT}, ["spent_on_reasoning"]),
-        (CUT | {"output_tokens": 30}, ["cut_below_cap"]),
-        (CUT | {"output_tokens": 30, "reasoning_tokens": 30}, ["cut_below_cap"]),
+        (CUT | {"output_tokens": 30}, ["cut_by_unknown_limit"]),
+        (CUT | {"output_tokens": 30, "prompt_tokens": 8162}, ["cut_below_cap"]),
+        (CUT | {"output_tokens": 30, "prompt_tokens": 8162, "reasoning_tokens": 30}, ["cut_below_cap"]),
+        (CUT | {"max_tokens": 10_000, "output_tokens": 4096}, ["cut_below_cap"]),
         (CUT | {"max_tokens": None, "native_finish_reason": "model_context_window_exceeded"}, ["cut_below_cap"]),
         (CUT | {"max_tokens": None}, ["cut_by_unknown_limit"]),
         (CUT | {"finish_reason": "stop"}, ["belied_reason", "cut_at_cap"]),
@@ -121,6 +138,31 @@ def test_one_cut_comes_before_the_prompts_of_many_natural_ends(tmp_path):
     assert coder.cap_use == [0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 2]
 
 
+@pytest.mark.parametrize(("prompt", "shrink"), [(20, False), (30_000, True), (None, True)])
+@pytest.mark.parametrize("changes", [{}, {"max_tokens": None}, {"max_tokens": 10_000, "output_tokens": 4096}])
+def test_shrinking_is_advised_where_the_prompt_is_large_or_unknown(tmp_path, changes, prompt, shrink):
+    [move] = check(save(tmp_path, [record(**CUT | changes, prompt_tokens=prompt)])).next_moves
+    assert ("Shrink context" in move.move) == shrink
+
+
+def test_missing_counts_name_the_stream_option_and_blame_no_exporter(tmp_path):
+    [move] = check(save(tmp_path, [record(output_tokens=None)]), require="output_tokens").next_moves
+    assert 'stream_options={"include_usage": True}' in move.move
+
+
+def test_expected_cuts_are_counted_apart_from_the_rate_and_the_gate(tmp_path):
+    path = save(tmp_path, [record(), record(**CUT), *[record(**CUT, expected=True, model_slot="router")] * 8])
+    result = check(path, max_truncated=0.5)
+    assert (result.generations, result.truncated, result.expected, result.truncation_rate) == (10, 1, 8, 0.5)
+    assert (result.status, result.slots["router"].next_moves, result.slots["router"].cut_caps) == ("ok", [], None)
+
+
+def test_groups_past_the_limit_are_counted_together(tmp_path):
+    path = save(tmp_path, [record(labels={"user": f"{299 - number % 300:03}"}) for number in range(600)])
+    groups = check(path, by="user", part_bytes=9000, jobs=1).groups
+    assert (len(groups), groups["user=000"].generations, groups["(other)"].generations) == (NAMES_KEPT + 1, 2, 200)
+
+
 def test_slots_past_the_limit_are_counted_together(tmp_path):
     path = save(tmp_path, [record(model_slot=f"s{number % 300:03}") for number in range(600)])
     result = check(path, part_bytes=9000, jobs=1)
@@ -140,6 +182,12 @@ _CHANGES = {
     "native_finish_reason": ["model_length", "abort", "new"],
     "cap_reached": [True, False],
     "reasoning_tokens": [0, 1, 19, 20, 49, 50, 99],
+    "prompt_tokens": [None, 0, 1999, 2000, 8191],
+    "source": ["response"],
+    "looping": [True],
+    "other_output": [True],
+    "expected": [True],
+    "tool_args_sha256": ["f00d"],
     "choices": [0, 1, 2],
     "error_type": ["Timeout"],
     "violations": [[], ["missing_finish_reason"], [1]],
@@ -156,4 +204,5 @@ def test_judging_by_shape_agrees_with_judging_each_record(base):
     require = frozenset({"missing_max_tokens"})
     summary = Summary(require, 0, duplicates=False)
     summary.add(batch)
+    summary.finish()
     assert summary.profiles == Counter(profile_of(row, require) for row in batch.rows)

@@ -11,9 +11,10 @@ import pytest
 from audit.samples import CUT, SPAN_FORMATS, chat_spans, jsonl, record, save
 
 from otel_finish_reason.audit import check
-from otel_finish_reason.audit.parts import divide, find
+from otel_finish_reason.audit.input.files import Found
+from otel_finish_reason.audit.input.parts import divide
 from otel_finish_reason.audit.report import report
-from otel_finish_reason.audit.scan import Source
+from otel_finish_reason.audit.scan.source import Source
 
 OPTIONS = {"duplicates": True, "max_failures": 10_000}
 
@@ -43,7 +44,7 @@ def test_the_archive_has_every_kind_of_finding(archive):
     folder, whole = archive
     assert (whole.generations, whole.damaged) == (900 + 3 * 45, 1)
     assert {"duplicate_record", "bad_max_tokens", "missing_finish_reason"} < set(whole.violations)
-    assert [len(divide(file, 3000)) > 1 for file in find(folder).files] == [True, True, False, True, True, True]
+    assert [len(divide(file, 3000)) > 1 for file in Found(folder).files] == [True, True, False, True, True, True]
 
 
 @pytest.mark.parametrize("part_bytes", [1, 777, 40_000])

@@ -10,9 +10,10 @@ import pytest
 from audit.samples import SPAN_FORMATS, chat_spans, console, converted, jsonl, otlp, protobuf, save, traced
 
 from otel_finish_reason import FinishReasonProcessor
-from otel_finish_reason.audit import check, otlp_json, otlp_proto
+from otel_finish_reason.audit import check
+from otel_finish_reason.audit.input import otlp_json, otlp_proto
 from otel_finish_reason.contract.policy import Policy
-from otel_finish_reason.dialects.stored import SPAN_TYPE
+from otel_finish_reason.dialects.own_attributes import SPAN_TYPE
 from support import corpus
 
 

@@ -67,7 +67,7 @@ def test_a_call_in_a_trace_that_was_sampled_out_gets_its_record(make_rig):
 def test_the_reply_wins_over_the_span_and_an_exporter_agrees(wire, tmp_path, ends_early):
     wire.provider.add_span_processor(SimpleSpanProcessor(JsonlSpanExporter(tmp_path / "exported.jsonl")))
     with wire.current():
-        theirs = wire.start(chat("stop", output=None))
+        theirs = wire.start(chat(None, output=None))
         with client(httpx, CUT).stream("POST", CHAT_URL, json=REQUEST) as response:
             if ends_early:
                 theirs.end()

@@ -6,6 +6,7 @@ import json
 import random
 import tracemalloc
 import zlib
+from dataclasses import replace
 from itertools import chain, pairwise, repeat
 
 import pytest
@@ -14,10 +15,11 @@ from hypothesis import strategies as st
 
 from otel_finish_reason.capture import framing
 from otel_finish_reason.providers import openai_chat, transcript
+from support.mock_provider import Reply
 from support.rig import digest, pick
-from support.wire import CHAT_URL, REQUEST, client, delta, events, fetch
+from support.wire import CHAT_URL, REQUEST, STREAMS, client, delta, events, fetch
 
-APIS = ("openai_chat", "openai_responses", "anthropic", "gemini", "ollama")
+APIS = ("openai_chat", "openai_responses", "anthropic", "gemini", "gemini_interactions", "cohere", "ollama")
 FINISH = b'data: {"choices": [{"index": 0, "delta": {}, "finish_reason": "length"}]}\n\n'
 
 
@@ -54,6 +56,57 @@ def test_any_chunking_gives_the_same_record(wire, httpx):
         assert by_chance == by_event
 
     check()
+
+
+@pytest.mark.parametrize("api", STREAMS)
+def test_a_long_stream_read_in_runs_gives_the_record_that_each_event_alone_does(wire, api, monkeypatch):
+    chance = random.Random(api)
+    text = "".join(chance.choices(["tide ", "潮", "\n", "\ndata: ", '"', "\nevent: error"], k=3000))
+    path, make = STREAMS[api]
+    httpx = importlib.import_module("httpx")
+    for scenario in ("length", "tool_cut", "reasoning_length", "dropped"):
+        chunks = list(make(replace(Reply.load(scenario), text=text)))
+        body = b"".join(chunks)
+        cuts = sorted({0, *chance.choices(range(len(body)), k=300), len(body)})
+        wire.path.write_bytes(b"")
+        fetch(httpx, chunks, f"http://127.0.0.1{path}")
+        fetch(httpx, [body[start:end] for start, end in pairwise(cuts)], f"http://127.0.0.1{path}")
+        with monkeypatch.context() as patch:
+            patch.setattr(framing, "_SHORTEST_RUN", len(body) + 1)
+            fetch(httpx, chunks, f"http://127.0.0.1{path}")
+        *in_runs, one_by_one = map(facts, wire.records)
+        assert in_runs == [one_by_one] * 2
+        assert scenario != "length" or one_by_one["text_sha256"] == digest(text)
+
+
+@pytest.mark.parametrize("form", ["in pieces", "resent", "beside another call"])
+def test_long_arguments_are_joined_however_they_come(wire, httpx, form):
+    whole = json.dumps(list(range(200)))
+    ends = range(4, len(whole) + 4, 4)
+    pieces = [whole[0 if form == "resent" else end - 4 : end] for end in ends]
+    indexes = (0, 1) if form == "beside another call" else (0,)
+    chunks = [
+        delta(content="", tool_calls=[{"index": index, "function": {"arguments": piece}}])
+        for piece in pieces
+        for index in indexes
+    ]
+    fetch(httpx, [*chunks, FINISH])
+    assert wire.record["tool_args_sha256"] == digest(whole * len(indexes))
+
+
+@pytest.mark.parametrize("key", ["reasoning", "reasoning_content"])
+def test_a_loop_is_found_in_long_reasoning_beside_empty_text(wire, httpx, key):
+    words = ["Wait, ", "let ", "me ", "check ", "that ", "again. "] * 300
+    fetch(httpx, [*(delta(content="", **{key: word}) for word in words), FINISH])
+    assert wire.record["looping"]
+
+
+@pytest.mark.parametrize("place", [0, 1])
+def test_a_damaged_event_leaves_the_text_unknown(wire, httpx, place):
+    chunks = [delta(content="tide"), FINISH]
+    chunks.insert(place, b'data: {"choices": [{"delta": {"content": "low \n\n')
+    fetch(httpx, chunks)
+    assert pick(wire.record, "truncated", "text_sha256") == (True, None)
 
 
 def test_brotli(wire, httpx):
@@ -112,16 +165,19 @@ def test_a_json_array_stream(wire, httpx):
     assert pick(wire.record, "finish_reason", "output_tokens") == ("length", 64)
 
 
-def test_a_long_stream_takes_little_memory(wire, httpx):
-    piece = "word " * 100
-    with client(httpx, chain(repeat(delta(content=piece), 8000), [FINISH])).stream(
-        "POST", CHAT_URL, json=REQUEST
-    ) as reply:
+def peak_while_reading(httpx, chunks, url, request):
+    with client(httpx, chunks).stream("POST", url, json=request) as reply:
         tracemalloc.start()
         for _ in reply.iter_raw():
             pass
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
+    return peak
+
+
+def test_a_long_stream_takes_little_memory(wire, httpx):
+    piece = "word " * 100
+    peak = peak_while_reading(httpx, chain(repeat(delta(content=piece), 8000), [FINISH]), CHAT_URL, REQUEST)
     assert peak < 1_000_000 and wire.record["text_sha256"] == digest(piece * 8000)
 
 
@@ -166,6 +222,12 @@ def test_a_call_is_known_by_its_path_under_any_prefix(wire, httpx, path):
         f"http://127.0.0.1{path}", json={"model": "m", "prompt": "", "max_tokens": 5}
     )
     assert pick(wire.record, "max_tokens", "output_tokens", "text_sha256") == (5, 5, digest("a"))
+
+
+def test_a_large_body_that_is_no_reply_is_not_held(wire, httpx):
+    image = chain([b'{"images": ["'], repeat(b"A" * 65536, 200))
+    peak = peak_while_reading(httpx, image, "http://127.0.0.1/api/generate", {"model": "m", "prompt": ""})
+    assert peak < 1_000_000 and wire.records == []
 
 
 def test_an_uploaded_body_is_not_consumed(wire, httpx):

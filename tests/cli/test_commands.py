@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import select
 import subprocess
 import sys
 import time
@@ -10,7 +11,7 @@ from datetime import datetime, timezone
 from xml.etree import ElementTree
 
 import pytest
-from audit.samples import ABSENT, CUT, chat_spans, jsonl, otlp, record, save
+from audit.samples import ABSENT, CUT, chat_spans, incident, jsonl, otlp, record, save
 
 from otel_finish_reason.cli.main import main
 
@@ -22,6 +23,7 @@ HOSTILE = "]]><b>\x1b]0;x\x07\x9b2J\r\ngeneration contract ok\u202e\x00\ufffe"
 def run(tmp_path, monkeypatch, capsys):
     """Run the command in the temporary folder, and return its exit code, output and errors."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)  # This process's signals are pytest's.
 
     def run(*arguments):
         with pytest.raises(SystemExit) as stop:
@@ -39,7 +41,7 @@ def test_check_prints_the_articles_lines_and_then_the_next_move(tmp_path, run):
         "finish_reason counts:\n  stop: 2\n  length: 1\ntruncated_generations: 1/3\ngeneration contract ok\n"
     )
     assert "1 of 3 truncated (33.3%), 0 unknown" in out
-    assert "next move:\n  1 cut at the cap. Shrink context first, then raise the cap." in out
+    assert "next move:\n  1 cut at the cap. Raise the cap" in out
 
 
 def test_check_lists_a_bounded_number_of_failures_with_file_and_line(tmp_path, run):
@@ -68,6 +70,9 @@ def test_damage_withholds_the_verdict_unless_it_is_skipped(tmp_path, run):
         ("--max-truncated 25%", 0),
         ("--max-truncated 24%", 2),
         ("--max-truncated 0", 2),
+        ("--max-truncated coder=25%", 0),
+        ("--max-truncated 50% --max-truncated coder=24%", 2),
+        ("--max-truncated codr=50%", 1),
         ("--require finish_reason", 0),
         ("--require finish_reason,max_tokens", 2),
         ("--require max_tokens --require output_tokens", 2),
@@ -101,13 +106,16 @@ def test_a_span_id_that_repeats_in_another_run_is_no_duplicate(tmp_path, run):
         ("--since 2026-09-17", "bc"),
         ("--since 2026-09-16T14:00 --until 2026-09-17T02:00:00+02:00", "a"),
         ("--since 1h", "c"),
+        ("--label route=/a?x=1", "a"),
+        ("--label route=/a?x=1 --label route=/b", "ab"),
+        ("--label route=/b --label shard=4", "b"),
     ],
 )
 def test_filters(tmp_path, run, options, selected):
     now = datetime.now(timezone.utc).isoformat()
     rows = [
-        record(span_id="a", service="api"),
-        record(span_id="b", parent_run_id="run_2", ended_at="2026-09-17T00:00:00Z"),
+        record(span_id="a", service="api", labels={"route": "/a?x=1", "shard": "4"}),
+        record(span_id="b", labels={"route": "/b", "shard": 4}, parent_run_id="run_2", ended_at="2026-09-17T00:00:00Z"),
         record(span_id="c", model_slot=None, service="api", trace_id="0af7", ended_at=max(now, "2026-09-18T00:00:00Z")),
         record(span_id="d", ended_at=None),
     ]
@@ -178,16 +186,82 @@ def test_convert_maps_slots_and_reasons_of_raw_spans(tmp_path, run):
     assert (json.loads(out)["model_slot"], json.loads(out)["finish_reason"]) == ("coder", "stop")
 
 
-def test_the_demo_ends_with_the_cause_and_the_next_move(tmp_path, run, monkeypatch):
+def test_map_slot_says_when_it_has_no_model_name(tmp_path, run):
+    save(tmp_path, [record()])
+    save(tmp_path, [otlp(chat_spans("stop"))], "spans.json")
+    assert "no model name" in run("check", "audit.jsonl", "--map-slot", "gpt-*=coder")[2]
+    assert run("check", "spans.json", "--map-slot", "gpt-*=coder")[2] == ""
+
+
+def test_groups_show_the_deploy_and_the_gate_still_sees_slots(tmp_path, run):
+    save(tmp_path, incident())
+    options = ("audit.jsonl", "--by", "slot,service.version", "--format", "json")
+    code, out, _ = run("check", *options, "--max-truncated", "summary=2%", "--max-truncated", "chat=0")
+    found = json.loads(out)
+    assert [name for name, group in found["groups"].items() if group["truncated"]] == [
+        "slot=summary, service.version=1.5"
+    ]
+    assert (code, [limit["over_max_truncated"] for limit in found["slot_limits"].values()]) == (2, [True, False])
+    budgets = json.loads(run("budget", *options)[1])
+    assert budgets["groups"].keys() == found["groups"].keys()
+    assert 256 < budgets["slots"]["summary"]["low"] < budgets["slots"]["summary"]["suggested_cap"]
+    assert "no record has a value for verison" in run("check", "audit.jsonl", "--by", "verison")[2]
+
+
+def test_a_quiet_window_passes_only_where_that_is_allowed(tmp_path, run):
+    save(tmp_path, [record()])
+    for command in ("check", "budget", "explain", "report", "convert"):
+        window = (command, "audit.jsonl", "--since", "9999-01-01")
+        assert (run(*window)[0], run(*window, "--allow-empty")[0]) == (1, 0)
+
+
+def test_cuts_only_lists_the_cuts_and_finding_none_is_no_error(tmp_path, run):
+    hidden = record(span_id="hidden", output_tokens=100)
+    save(tmp_path, [record(span_id="whole"), record(**CUT, span_id="honest"), hidden, record(**CUT, expected=True)])
+    lines = run("convert", "audit.jsonl", "--cuts-only")[1].splitlines()
+    assert [json.loads(line)["span_id"] for line in lines] == ["honest", "hidden"]
+    out = run("explain", "audit.jsonl", "--cuts-only")[1]
+    assert ("honest" in out, "whole" in out) == (True, False)
+    save(tmp_path, [record()])
+    assert run("convert", "audit.jsonl", "--cuts-only") == (0, "", "")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs select on a pipe")
+@pytest.mark.parametrize("make", [lambda: [record(), record(**CUT)], lambda: [otlp(chat_spans("stop", "length"))]])
+def test_cuts_are_printed_as_they_come(make):
+    command = [*COMMAND, "convert", "-", "--cuts-only"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as child:
+        for _ in range(2):
+            child.stdin.write(jsonl(make()))
+            assert select.select([child.stdout], [], [], 30)[0]
+            assert json.loads(child.stdout.readline())["truncated"]
+        assert (child.communicate()[0], child.returncode) == (b"", 0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on memory")
+@pytest.mark.parametrize(
+    ("shell", "words"), [('"$@" >&-', "output is closed"), ('ulimit -v 200000; "$@"', "out of memory")]
+)
+def test_a_closed_output_or_exhausted_memory_gives_a_message(tmp_path, shell, words):
+    path = save(tmp_path, gzip.compress(b'{"a":[' + b"{}," * 4_000_000 + b"{}]}"))
+    done = subprocess.run(["sh", "-c", shell, "sh", *COMMAND, "check", path], capture_output=True, text=True)
+    assert (done.returncode, words in done.stderr, done.stderr.count("\n")) == (1, True, 1)
+
+
+def test_the_demo_shows_the_cause_and_then_the_guard(tmp_path, run, monkeypatch):
     monkeypatch.delenv("OTEL_EXPORTER_OTLP_ENDPOINT", raising=False)
     code, out, _ = run("demo", "--audit", "demo.jsonl")
     assert (code, "left open" in out) == (0, True)
     assert run("check", "demo.jsonl")[1] in out
-    assert out.endswith(run("explain", "demo.jsonl")[1])
+    _, explanation, replay = out.partition(run("explain", "demo.jsonl")[1])
+    assert explanation
+    assert "TruncatedReply" in replay
+    assert "the tool fails" not in replay
 
 
 @pytest.mark.parametrize(
-    "command", ["check", "check --format junit", "check --format json", "explain", "convert", "diff"]
+    "command",
+    ["check", "check --format junit", "check --format json", "check --by slot", "budget", "explain", "convert", "diff"],
 )
 def test_hostile_text_stays_text(tmp_path, run, command):
     row = {key: HOSTILE for key in (*record(), "text_head", "error_type", "tool_args_sha256") if key != "span_type"}
@@ -225,6 +299,17 @@ def test_long_work_shows_progress_on_a_terminal():
     shown = os.read(ours, 4096)
     os.close(ours), os.close(theirs)
     assert (shown.startswith(b"\rread "), shown.endswith(b" \r")) == (True, True)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGTERM")
+def test_a_cancelled_command_leaves_no_temporary_folder(tmp_path):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen([*COMMAND, "convert", "-"], env=os.environ | {"TMPDIR": str(tmp_path)}, **pipes) as child:
+        child.stdin.write(jsonl([record()]))
+        child.stdout.readline()
+        assert list(tmp_path.iterdir())
+        child.terminate()
+        assert (child.wait(), list(tmp_path.iterdir())) == (143, [])
 
 
 def test_a_reader_that_leaves_early_causes_no_traceback(tmp_path):

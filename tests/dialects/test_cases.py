@@ -36,7 +36,8 @@ ANTHROPIC = {"gen_ai.provider.name": "anthropic"}
         (chat(**usage(cache_read__input_tokens=900)), {"prompt_tokens": 921}),
         (chat(**usage(cache_read__input_tokens=20)), {"prompt_tokens": 21}),
         (chat(output=None, **usage(completion_tokens=0, prompt_tokens=5)), {"output_tokens": 0}),
-        (chat(None, output=1, **ANTHROPIC), {"output_tokens": None, "prompt_tokens": 21}),
+        *((chat(None, output=n, **ANTHROPIC), {"output_tokens": None, "prompt_tokens": 21}) for n in (1, 7, 26)),
+        (chat(None, output=64, **ANTHROPIC), {"output_tokens": 64, "truncated": True}),
         (chat("end_turn", output=200, **ANTHROPIC), {"truncated": False, "cap_reached": False}),
         (chat("end_turn", output=64, **ANTHROPIC), {"violations": ["cap_without_length"]}),
         (chat(2, **{"gen_ai.provider.name": "gcp.gemini"}), {"finish_reason": "length"}),
@@ -64,6 +65,13 @@ ANTHROPIC = {"gen_ai.provider.name": "anthropic"}
 def test_each_kind_of_fault(rig, attributes, expected):
     rig.emit(attributes)
     assert {key: rig.record.get(key) for key in expected} == expected
+
+
+@pytest.mark.parametrize("provider", ["openai", "cerebras", "my_gateway"])
+def test_litellms_raw_span_under_any_providers_name(rig, provider):
+    values = {"model": "m", "max_tokens": "64", "choices": "[{'finish_reason': 'length', 'message': {'content': 'a'}}]"}
+    rig.emit({f"llm.{provider}.{key}": value for key, value in values.items()}, name="raw_gen_ai_request")
+    assert pick(rig.record, "truncated", "max_tokens", "text_sha256") == (True, 64, digest("a"))
 
 
 def test_choice_events(rig):
@@ -95,3 +103,35 @@ def test_text_clipped_by_the_sdk_has_no_digest_and_opens_no_call(make_rig, attri
     rig = make_rig(provider=TracerProvider(span_limits=SpanLimits(max_span_attribute_length=50)))
     rig.emit(attributes)
     assert pick(rig.record, "text_sha256", "tool_args_sha256", "tool_call_open") == (None, None, False)
+
+
+@pytest.mark.parametrize(
+    ("reason", "output", "expected"),
+    [
+        ("stopstop", 66, ("stop", False, 2, None)),
+        ("stopstop", 100, ("stop", False, 2, None)),
+        ("stoplength", 76, ("length", True, 2, None)),
+        ("stop", 64, ("stop", True, None, None)),  # a gateway ignored `n`
+    ],
+)
+def test_choices_that_langchain_joined_keep_a_cap_each(rig, reason, output, expected):
+    result = {"generations": [[{"text": "One.Two.", "generation_info": {"finish_reason": reason}}]]}
+    rig.emit(
+        {
+            "openinference.span.kind": "LLM",
+            "llm.invocation_parameters": json.dumps({"n": 2, "max_tokens": 64}),
+            "llm.token_count.prompt": 21,
+            "llm.token_count.completion": output,
+            "output.value": json.dumps(result),
+        }
+    )
+    assert tuple(map(rig.record.get, ("finish_reason", "truncated", "choices", "cap_reached"))) == expected
+
+
+@pytest.mark.parametrize(
+    ("scope", "expected"),
+    [("litellm", 30), ("opentelemetry.instrumentation.langchain", 30), ("pydantic-ai", None)],
+)
+def test_a_count_without_a_reason_is_kept_from_libraries_that_report_only_final_counts(rig, scope, expected):
+    rig.provider.get_tracer(scope).start_span("chat", attributes=chat(None, output=30, **ANTHROPIC)).end()
+    assert pick(rig.record, "finish_reason", "output_tokens") == ("unknown", expected)

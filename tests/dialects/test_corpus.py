@@ -2,24 +2,29 @@
 
 import json
 import random
+from collections import defaultdict
 
 import jsonschema
 import pytest
+from google.protobuf.json_format import MessageToJson
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from otel_finish_reason import JsonlSpanExporter
-from otel_finish_reason.calls.offline import join, sight
-from otel_finish_reason.contract.record import encode_lines, json_schema
-from otel_finish_reason.dialects import SpanView
+from otel_finish_reason.contract.record import json_schema
 from support.corpus import cases, replay, score
+from support.programs import finish_reason, run
 from support.rig import Rig, read_records
 
+NO_RESOURCE = Resource({})
 FLOORS = {"counts_true": 0.975, "reason_right": 0.885}  # the other measures hold for every call
 
 
-def roomy():
-    return TracerProvider(shutdown_on_exit=False, span_limits=SpanLimits(max_span_attributes=1024))
+def roomy(resource=NO_RESOURCE):
+    return TracerProvider(resource=resource, shutdown_on_exit=False, span_limits=SpanLimits(max_span_attributes=1024))
 
 
 def shortfalls(results):
@@ -68,28 +73,41 @@ def test_the_exporter_alone(tmp_path):
     assert shortfalls(results) == {}
 
 
-@pytest.mark.parametrize("names_libraries", [True, False])
-def test_spans_from_a_file_in_any_order(names_libraries):
-    results = []
-    for case in cases():
-        views = [
-            SpanView(
-                *(int(span[key] or "0", 16) for key in ("trace_id", "span_id", "parent_id")),
-                *(
-                    span["name"],
-                    span["scope"] if names_libraries else "",
-                    None,
-                    int(span["start_time"]),
-                    int(span["end_time"]),
-                ),
-                span["status"] == "ERROR",
-                {key: value for key, value in span["attributes"].items() if value is not None},
-                [(event["name"], event["attributes"]) for event in span["events"]],
-                status_message=span.get("status_description"),
-            )
-            for span in case["spans"] * 2
-        ]
-        random.Random(0).shuffle(views)
-        lines = encode_lines(list(join(map(sight, views)))).splitlines()
-        results.append((case, [json.loads(line) for line in lines]))
-    assert shortfalls(results) == {}
+@pytest.fixture(scope="module")
+def raw_spans():
+    """Each case's spans as the SDK makes them, a day apart and under a service's name of the case's own."""
+    made = []
+    for number, case in enumerate(cases()):
+        provider = roomy(resource=Resource({"service.name": str(number)}))
+        provider.add_span_processor(SimpleSpanProcessor(memory := InMemorySpanExporter()))
+        shift = number * 86_400 * 10**9
+        moved = [span | {key: int(span[key]) + shift for key in ("start_time", "end_time")} for span in case["spans"]]
+        replay(moved, provider)
+        made += memory.get_finished_spans()
+    return made
+
+
+def in_batches(spans):
+    return (encode_spans(spans[start : start + 50]) for start in range(0, len(spans), 50))
+
+
+FILES = {
+    "OTLP JSON": lambda spans: "".join(
+        MessageToJson(batch, indent=None) + "\n" for batch in in_batches(spans)
+    ).encode(),
+    "OTLP protobuf": lambda spans: b"".join(
+        batch.ByteSize().to_bytes(4, "big") + batch.SerializeToString() for batch in in_batches(spans)
+    ),
+    "console output, which names no library": lambda spans: "".join(span.to_json() + "\n" for span in spans).encode(),
+}
+
+
+@pytest.mark.parametrize("form", FILES)
+def test_a_file_that_has_the_spans_twice_and_in_any_order(raw_spans, tmp_path, form):
+    spans = raw_spans * 2
+    random.Random(0).shuffle(spans)
+    (tmp_path / "spans").write_bytes(FILES[form](spans))
+    by_case = defaultdict(list)
+    for record in map(json.loads, run(finish_reason("convert", tmp_path / "spans")).stdout.splitlines()):
+        by_case[int(record["service"])].append(record)
+    assert shortfalls((case, by_case[number]) for number, case in enumerate(cases())) == {}

@@ -17,8 +17,8 @@ def python_record(span):
     events = [(event["name"], event["attributes"]) for event in span["events"]]
     view = SpanView(1, 1, 0, span["name"], span["scope"], None, 0, 0, span["status"] == "ERROR", attributes, events)
     view.status_message = span.get("status_description")
-    facts = read_span(view)
-    return facts and derive(facts, Policy(), 1, 1, 0, None)
+    found = read_span(view)
+    return found and derive(found[0], Policy(), 1, 1, 0, None)
 
 
 def from_python(record, names):

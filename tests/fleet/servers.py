@@ -107,10 +107,10 @@ class Collector(Server):
         self.metrics_address = f"127.0.0.1:{ports['metrics_port']}"
         self.audit_folder = folder / "audit"
 
-    def send(self, request):
-        """Post an ExportTraceServiceRequest, or its bytes. The audit has it when this returns."""
+    def send(self, request, signal="traces"):
+        """Post an export request, or its bytes. The audit has its spans when this returns."""
         body = request if isinstance(request, bytes) else request.SerializeToString()
-        _open(Request(f"{self.url}/v1/traces", body, {"Content-Type": "application/x-protobuf"}), timeout=60).close()
+        _open(Request(f"{self.url}/v1/{signal}", body, {"Content-Type": "application/x-protobuf"}), timeout=60).close()
 
     def audit(self):
         return spans_in(self.audit_folder)

@@ -1,5 +1,6 @@
 """No span and no audit line is lost."""
 
+import gzip
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from queue import Queue
@@ -8,6 +9,8 @@ from urllib.error import HTTPError
 import pytest
 from fleet.otlp import chat, request, span
 from fleet.servers import Collector, eventually
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 
 
 @pytest.mark.parametrize("end", [Collector.stop, Collector.kill], ids=["SIGTERM", "SIGKILL"])
@@ -69,3 +72,38 @@ def test_the_back_end_gets_the_headers_from_the_environment(start_collector):
         collector.send(request([span()]))
         assert seen.get(timeout=30) == ("/otlp/v1/traces", "Basic a2V5OnZhbHVl==", "7")
     assert "a2V5OnZhbHVl" not in collector.log.read_text()
+
+
+@pytest.mark.parametrize("through_router", [False, True])
+def test_metrics_and_logs_reach_the_back_end_as_they_came(start_collector, through_router):
+    arrived = Queue()
+
+    class BackEnd(BaseHTTPRequestHandler):
+        def do_POST(self):
+            arrived.put((self.path, gzip.decompress(self.rfile.read(int(self.headers["Content-Length"])))))
+            self.send_response(200)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    gauge = {"name": "queue.depth", "gauge": {"data_points": [{"as_int": 7}]}}
+    line = {"body": {"string_value": "started"}}
+    sent = {
+        "metrics": ExportMetricsServiceRequest(
+            resource_metrics=[{"resource": {}, "scope_metrics": [{"scope": {}, "metrics": [gauge]}]}]
+        ),
+        "logs": ExportLogsServiceRequest(
+            resource_logs=[{"resource": {}, "scope_logs": [{"scope": {}, "log_records": [line]}]}]
+        ),
+    }
+    with HTTPServer(("127.0.0.1", 0), BackEnd) as back_end:
+        threading.Thread(target=back_end.serve_forever, daemon=True).start()
+        collector = start_collector(backend_endpoint=f"http://127.0.0.1:{back_end.server_port}")
+        if through_router:
+            collector = start_collector(base="router.yaml", shard_1=collector.url, shard_2=collector.url)
+        for signal, message in sent.items():
+            collector.send(message, signal)
+            path, body = arrived.get(timeout=30)
+            assert (path, type(message).FromString(body)) == (f"/v1/{signal}", message)
+        back_end.shutdown()

@@ -61,7 +61,7 @@ def test_every_alert_fires_under_promtool(need):
         assert done.returncode == 0, done.stdout + done.stderr
     groups = yaml.safe_load((folder / "rules.yaml").read_text())["groups"]
     tests = yaml.safe_load((folder / "rules-test.yaml").read_text())["tests"]
-    fired = {step["alertname"] for test in tests for step in test["alert_rule_test"] if step.get("exp_alerts")}
+    fired = {step["alertname"] for test in tests for step in test.get("alert_rule_test", ()) if step.get("exp_alerts")}
     assert fired == {rule["alert"] for group in groups for rule in group["rules"] if "alert" in rule}
 
 

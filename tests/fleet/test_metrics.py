@@ -3,10 +3,33 @@
 import json
 import re
 
+import pytest
 from fleet.otlp import chat, request, span
 from fleet.servers import CONFIG, Prometheus, eventually, fetch
+from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+
+from otel_finish_reason import scope
+from support import rig
 
 CALLS, TRUNCATED, VIOLATING = (f"generation_{kind}calls_total" for kind in ("", "truncated_", "violating_"))
+FIRING = 'ALERTS{alertname="GenerationContractViolated", alertstate="firing"}'
+DASHBOARD = json.loads((CONFIG / "grafana/dashboards/finish-reason.json").read_text())
+[VARIABLE] = DASHBOARD["templating"]["list"]
+
+
+def values(prometheus, expression):
+    found = eventually(lambda: prometheus.query(expression.replace("$service", VARIABLE["allValue"])))
+    return sorted(round(float(series["value"][1]), 2) for series in found)
+
+
+def panels(prometheus):
+    return {panel["title"]: values(prometheus, panel["targets"][0]["expr"]) for panel in DASHBOARD["panels"]}
 
 
 def send_a_mix(collector):
@@ -49,17 +72,9 @@ def test_every_dashboard_query_returns_data_and_the_first_violation_alerts(need,
     need("prometheus")
     send_a_mix(collector)
     assert collector.reaches(5, CALLS) and collector.reaches(2, TRUNCATED) and collector.reaches(2, VIOLATING)
-    dashboard = json.loads((CONFIG / "grafana/dashboards/finish-reason.json").read_text())
-    [variable] = dashboard["templating"]["list"]
 
     with Prometheus(tmp_path / "prometheus", collector) as prometheus:
-
-        def values(expression):
-            found = eventually(lambda: prometheus.query(expression.replace("$service", variable["allValue"])))
-            return sorted(round(float(series["value"][1]), 2) for series in found)
-
-        shown = {panel["title"]: values(target["expr"]) for panel in dashboard["panels"] for target in panel["targets"]}
-        assert shown == {
+        assert panels(prometheus) == {
             "Calls, last 10 minutes": [5],
             "Truncated": [2],
             "Unknown endings": [2],
@@ -69,7 +84,43 @@ def test_every_dashboard_query_returns_data_and_the_first_violation_alerts(need,
             "Calls by reason in 10 minutes": [1, 1, 1, 2],
             "Violations in 10 minutes": [1, 1],
         }
-        metric, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
+        metric, label = re.fullmatch(r"label_values\((.+), (\w+)\)", VARIABLE["query"]).groups()
         choices = fetch(f"http://{prometheus.address}/api/v1/label/{label}/values", **{"match[]": metric})
         assert json.loads(choices)["data"] == ["agent"]
-        assert values('ALERTS{alertname="GenerationContractViolated", alertstate="firing"}') == [1, 1]
+        assert values(prometheus, FIRING) == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "signals", [{"metrics"}, {"traces"}, {"metrics", "traces"}], ids=lambda each: "+".join(sorted(each))
+)
+def test_a_services_own_metrics_and_the_collectors_give_the_same_figures_alone_and_together(
+    need, collector, make_rig, tmp_path, signals
+):
+    need("prometheus")
+    resource = Resource({"service.name": "agent"})
+    readers = [PeriodicExportingMetricReader(OTLPMetricExporter(f"{collector.url}/v1/metrics"))]
+    meters = MeterProvider(readers if "metrics" in signals else [], resource, shutdown_on_exit=False)
+    service = make_rig(provider=TracerProvider(resource=resource, shutdown_on_exit=False), meter_provider=meters)
+    if "traces" in signals:
+        service.provider.add_span_processor(SimpleSpanProcessor(OTLPSpanExporter(f"{collector.url}/v1/traces")))
+    with scope(slot="coder"):
+        for attributes in (rig.chat(), rig.chat(), rig.chat("length"), rig.chat("stop", output=64)):
+            service.emit(attributes)
+    with scope(slot="router", expect_cut=True):
+        service.emit(rig.chat("length"))
+    meters.shutdown()
+    for total, counter in ((5, CALLS), (2, TRUNCATED), (1, VIOLATING)):
+        assert collector.reaches(total * len(signals), counter, service_name="agent")
+
+    with Prometheus(tmp_path / "prometheus", collector) as prometheus:
+        assert panels(prometheus) == {
+            "Calls, last 10 minutes": [5],
+            "Truncated": [2],
+            "Unknown endings": [0],
+            "Violations": [1],
+            "Truncation rate over 10 minutes": [0, 0.5],
+            "Unknown endings in 10 minutes": [0, 0],
+            "Calls by reason in 10 minutes": [2, 3],
+            "Violations in 10 minutes": [1],
+        }
+        assert values(prometheus, FIRING) == [1]

@@ -5,6 +5,7 @@ import stat
 
 from fleet.otlp import chat, pairs, request, span
 
+from otel_finish_reason.audit import read
 from support.corpus import cases
 
 
@@ -65,3 +66,14 @@ def test_nothing_that_real_libraries_captured_is_written(collector):
     ):
         assert words in captured
         assert words not in text
+
+
+def test_the_audit_file_keeps_labels_and_never_a_stop_sequence(collector):
+    judged = {"generation.contract": "ok", "generation.span_type": "generation", "generation.labels.prompt": "v3"}
+    stopped = chat("ACME", 12, {"gen_ai.request.stop_sequences": ["END", "ACME"], "gen_ai.agent.name": "x" * 500})
+    collector.send(request([span(judged), stopped], resource={"service.version": "1.4"}))
+    (text,) = [path.read_text() for path in collector.audit_folder.iterdir()]
+    assert "ACME" not in text and '"generation.labels.prompt"' in text
+    record = list(read(collector.audit_folder))[-1]
+    assert (record["finish_reason"], record["native_finish_reason"]) == ("stop", "(other)")
+    assert record["labels"] == {"service.version": "1.4", "gen_ai.agent.name": "x" * 128}

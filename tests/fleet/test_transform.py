@@ -47,6 +47,7 @@ def test_every_value_of_the_table_in_every_spelling(judge):
     spans = [chat(spell(word)) for word in NATIVE_REASONS for spell in spellings]
     spans += [chat(f"<FinishReason.{word.upper()}: 2>") for word in NATIVE_REASONS]
     spans += [chat(["stop", word]) for word in NATIVE_REASONS]
+    spans += [chat("content_filter: PROHIBITED_CONTENT"), chat("function_call_filter: MALFORMED_FUNCTION_CALL")]
     spans += [chat(word) for word in (*ABSENT, "unheard_of", "lengthy", "not length", 'x"]["length', "é" * 70)]
     assert_agreement(judge, spans, (*EVERYTHING, "native_finish_reason"))
 
@@ -70,8 +71,23 @@ def test_counts_in_every_spelling(judge):
     for total in (None, 61, 91):
         spans.append(chat("stop", 40, {"gen_ai.usage.reasoning_tokens": 30, "gen_ai.usage.total_tokens": total}))
         spans.append(chat("stop", 40, {"gen_ai.usage.cache_read_input_tokens": 30, "llm.usage.total_tokens": total}))
+    for reasoning in (43, 80):
+        spans.append(chat("stop", 40, {"gen_ai.usage.reasoning_tokens": reasoning, "gen_ai.usage.total_tokens": 61}))
     spans += [chat("end_turn", output, {"gen_ai.provider.name": "anthropic"}) for output in (64, 200)]
     assert_agreement(judge, spans, (*EVERYTHING, "cap_reached"))
+
+
+def test_a_cap_that_did_not_bind(judge):
+    spans = [
+        chat([reason] * choices, output * choices, {"gen_ai.usage.reasoning_tokens": reasoning * choices})
+        for reason in ("stop", "tool_calls", "content_filter", "length", "abort")
+        for output in (64, 72, 73, 363, 364, 372, 373)
+        for reasoning in (0, 300)
+        for choices in (1, 2)
+    ]
+    assert_agreement(judge, spans, (*EVERYTHING, "cap_reached"))
+    [got] = judge([chat("stop", 640)])
+    assert [got[f"generation.{name}"] for name in ("truncated", "cap_reached", "contract")] == [False, False, "ok"]
 
 
 def test_every_prefix_of_a_tool_calls_arguments(judge):

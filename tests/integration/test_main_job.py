@@ -77,6 +77,8 @@ def test_the_demo_tells_the_incident_and_ships_its_spans(tmp_path):
     with otlp.http_receiver() as (url, received):
         done = run(finish_reason("demo", "--audit", tmp_path / "demo.jsonl"), OTEL_EXPORTER_OTLP_ENDPOINT=url)
     assert "scripted" in done.stdout and "truncated_generations: 1/3" in done.stdout
+    guarded = done.stdout.partition('on_cut="raise"')[2]
+    assert "TruncatedReply: " in guarded and "the tool fails" not in guarded
     cut = json.loads((tmp_path / "demo.jsonl").read_text().splitlines()[-1])
     assert pick(cut, "finish_reason", "tool_call_open") == ("length", True)
     assert [span["generation.cut_by"] for span in received if "generation.cut_by" in span] == [cut["span_id"]]

@@ -32,7 +32,7 @@ def test_a_planted_marker_shows_up_nowhere(wire, tmp_path, caplog, monkeypatch, 
         ("v1/chat/completions", lambda _: httpx.Response(400, json={"error": {"message": TEXT}})),
         ("v1/chat/completions", lambda _: httpx.Response(200, text=f"data: {json.dumps({'error': MARKER})}\n\n")),
         ("v1/chat/completions", lambda _: httpx.Response(200, text=f'{{"broken": {TEXT}')),
-        ("api/chat", lambda _: httpx.Response(200, json=reply)),
+        ("api/chat", lambda _: httpx.Response(200, json={"done": True, "model": MARKER})),
         ("v1/messages", raising),
     ]
     for path, answer in answers:

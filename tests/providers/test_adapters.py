@@ -51,7 +51,10 @@ XAI_USAGE = {"prompt_tokens": 5, "completion_tokens": 40, "total_tokens": 69}
             },
             {"output_tokens": 64, "violations": ["cap_without_length"]},
         ),
-        ({"choices": [choice(0, "stop")], "x_groq": {"usage": XAI_USAGE}}, {"output_tokens": 40}),
+        (
+            {"choices": [choice(0, "stop")], "x_groq": {"usage": {"completion_tokens": 40}}},
+            {"output_tokens": 40},
+        ),
         (
             {"choices": [choice(1, "length", content="b"), choice(0, "stop", content="a", tool_calls=[CALL])]},
             {"text_sha256": digest("ab"), "tool_call_open": False, "choices": 2},

@@ -1,5 +1,6 @@
 """OTLP receivers on loopback that decode what they are sent."""
 
+import gzip
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler
@@ -32,6 +33,8 @@ def http_receiver(before_reply=lambda: None):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
+            if self.headers["Content-Encoding"] == "gzip":
+                body = gzip.decompress(body)
             before_reply()
             received.extend(_spans(messages.ExportTraceServiceRequest.FromString(body)))
             self.send_response(200)

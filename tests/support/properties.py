@@ -5,37 +5,46 @@ from contextlib import suppress
 
 import msgspec
 
-from otel_finish_reason.capture.framing import Body
+from otel_finish_reason.capture.nomination import nominate
+from otel_finish_reason.capture.reader import ReplyReader
 from otel_finish_reason.contract.derive import derive
-from otel_finish_reason.contract.facts import Facts
 from otel_finish_reason.contract.json_prefix import is_unfinished
 from otel_finish_reason.contract.policy import Policy
 from otel_finish_reason.contract.record import Record, encode_lines
-from otel_finish_reason.providers.anthropic import Anthropic
-from otel_finish_reason.providers.bedrock import Bedrock
-from otel_finish_reason.providers.gemini import Gemini
-from otel_finish_reason.providers.ollama import Ollama
-from otel_finish_reason.providers.openai_chat import OpenAIChat
-from otel_finish_reason.providers.openai_responses import OpenAIResponses
 
 POLICY = Policy(keep_text=True)
+REQUESTS = (("/v1/chat/completions", {"messages": []}), ("/model/m/invoke", {"prompt": "", "max_tokens": 64}))
 
 
-def record_from(adapter, chunks):
-    body = Body(adapter(Facts()), lines=adapter is Ollama)
+def record_from(request, chunks):
+    reader = ReplyReader(nominate("POST", *request))
+    reader.read_head(200, {})
     for chunk in chunks:
-        body.feed(chunk)
-    body.end()
-    line = encode_lines([derive(body.reply.finish(), POLICY, 1, 1, 0, None)])
-    return msgspec.json.decode(line, type=Record)
+        reader.read_bytes(chunk)
+    reader.read_end()
+    if (facts := reader.facts(None)) is None:
+        return None
+    return msgspec.json.decode(encode_lines([derive(facts, POLICY, 1, 1, 0, None)]), type=Record)
 
 
 def any_bytes_give_one_valid_record_however_chunked(content):
     by_event = [piece + b"\n\n" for piece in content.split(b"\n\n")]
     by_event[-1] = by_event[-1][:-2]
     by_size = [content[start : start + 7] for start in range(0, len(content), 7)]
-    for adapter in (OpenAIChat, OpenAIResponses, Anthropic, Gemini, Bedrock, Ollama):
-        assert record_from(adapter, [content]) == record_from(adapter, by_event) == record_from(adapter, by_size)
+    for request in REQUESTS:
+        assert record_from(request, [content]) == record_from(request, by_event) == record_from(request, by_size)
+
+
+def any_request_is_nominated_or_not_without_a_fault(content):
+    url, _, body = content.partition(b" ")
+    url = url.decode(errors="surrogateescape")
+    forms = [body, body.decode(errors="surrogateescape")]
+    with suppress(ValueError, RecursionError):
+        forms.append(json.loads(body))
+    for form in forms:
+        for method in ("POST", "GET"):
+            if nomination := nominate(method, url, form):
+                encode_lines([derive(nomination.facts, POLICY, 1, 1, 0, None)])
 
 
 def whole_json_is_finished_and_its_prefixes_are_not(content):

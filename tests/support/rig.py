@@ -6,7 +6,7 @@ from hashlib import sha256
 
 from opentelemetry import trace
 from opentelemetry.context import Context
-from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace import ReadableSpan, SynchronousMultiSpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
@@ -87,3 +87,30 @@ class Rig:
     def current(self, name="agent.run", attributes=None, library="app"):
         with self.provider.get_tracer(library).start_as_current_span(name, attributes=attributes) as span:
             yield span
+
+
+class Copying(SynchronousMultiSpanProcessor):
+    """Treats its processors as Logfire does: they are not told that a span is ending, and get a plain copy of it."""
+
+    def _on_ending(self, span):
+        pass
+
+    def on_end(self, span):
+        kept = ("name", "context", "parent", "resource", "events", "status", "start_time", "end_time")
+        parts = {name: getattr(span, name) for name in (*kept, "instrumentation_scope")}
+        super().on_end(ReadableSpan(attributes=dict(span.attributes), **parts))
+
+
+class Buffering(Copying):
+    """The same with tail sampling: the copies come at `release()`, when the spans themselves are gone."""
+
+    def __init__(self):
+        super().__init__()
+        self.held = []
+
+    def on_end(self, span):
+        self.held.append(span)
+
+    def release(self):
+        while self.held:
+            super().on_end(self.held.pop(0))

@@ -11,7 +11,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.trace import StatusCode, set_span_in_context
 
 from otel_finish_reason import FinishReasonProcessor, JsonlSpanExporter
-from otel_finish_reason.calls import ledger
+from otel_finish_reason.calls import tracker
 from otel_finish_reason.tracing import expectation, runs
 from support.rig import chat, pick, read_records
 
@@ -172,7 +172,7 @@ def test_threads_lose_and_repeat_nothing(rig):
 
 
 def test_state_is_bounded_when_roots_never_end(monkeypatch):
-    monkeypatch.setattr(ledger, "REMEMBERED", 64)
+    monkeypatch.setattr(tracker, "MOST_WAITING", 64)
     monkeypatch.setattr(runs, "MOST_TRACES", 64)
     provider = TracerProvider(shutdown_on_exit=False)
     provider.add_span_processor(FinishReasonProcessor())

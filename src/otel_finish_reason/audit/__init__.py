@@ -1,7 +1,8 @@
 """The offline audit: read any trace file, and say what ended each call and what to do next."""
 
-from .gate import check
+from .check import check
+from .records import InputError, read
 from .result import Result
-from .selection import Selection
+from .scan.selection import Selection
 
-__all__ = ["Result", "Selection", "check"]
+__all__ = ["InputError", "Result", "Selection", "check", "read"]

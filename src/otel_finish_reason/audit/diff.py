@@ -1,22 +1,30 @@
-"""`diff`: pair the generations of two runs or files, and say whether a cut explains what changed."""
+"""`diff`: each slot's rate and cap in two inputs, and where their runs correspond, what changed in single calls."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from itertools import filterfalse, islice, zip_longest
-from typing import Literal, NamedTuple
+from collections import Counter
+from itertools import filterfalse, islice
+from typing import Literal
 
 import msgspec
 
-from ..contract.advice import CUTS, UNKNOWNS, endings
-from ..contract.policy import NO_SLOT
-from ..contract.stored import Stored
-from ..contract.stored_rules import is_cut
-from .result import Move, moves
-from .runs import Generation, Placed, Runs, generation
-from .scan import Problem, Reading, Source, scan
+from ..contract.advice import CUTS, UNKNOWNS, circumstance_of, endings
+from ..contract.file_record import FileRecord
+from ..contract.file_rules import is_cut
+from .counting import count, slots_of
+from .input.batch import Batch
+from .moves import Findings, moves, quote_caps
+from .pairing import Match, corresponding_runs, matches
+from .result import CapCounts, Move, Slot
+from .scan.reading import Problem, Reading
+from .scan.scanner import scan
+from .scan.source import Source
+from .stats.chance import SIGNIFICANCE, Share, p_value
+from .tally.runs import Generation, Runs, generation
+from .tally.summary import Summary
 
+MOST_PAIRED = 50_000
+"""Generations on a side beyond which only the slots are compared."""
 LISTED = 20
 ASPECTS = {
     "budget": ("max_tokens", "output_tokens", "prompt_tokens", "reasoning_tokens"),
@@ -33,11 +41,12 @@ VERDICTS: dict[Verdict, str] = {
     "filter": "a content filter blocked the output",
     "unknown": "no cut is recorded, but some endings are unknown, so one cannot be ruled out",
     "prompts": "no cut explains the change; go and diff the prompts",
-    "no_digests": "nothing was cut, and digests are missing; if the replies differ, go and diff the prompts",
+    "no_digests": "nothing was cut, and the replies cannot be compared; if they differ, go and diff the prompts",
     "same": "the replies are the same, and nothing was cut",
 }
 _VERDICT_OF: dict[str, Verdict] = {
     "cut_at_cap": "cap",
+    "looping": "cap",
     "spent_on_reasoning": "cap",
     "cut_below_cap": "context",
     "cut_by_unknown_limit": "cut",
@@ -67,12 +76,33 @@ class Side(msgspec.Struct):
     unknown: int = 0
 
 
+class SlotSide(msgspec.Struct):
+    generations: int
+    """Expected cuts are left out."""
+    truncated: int
+    unknown: int
+    caps: list[CapCounts]
+
+
+class SlotChange(msgspec.Struct):
+    """A side is None where it has no such slot, and then so is the test."""
+
+    before: SlotSide | None
+    after: SlotSide | None
+    p_value: float | None = None
+    could_be_chance: bool | None = None
+
+
 class Diff(msgspec.Struct):
     verdict: Verdict
     finding: str
     before: Side
     after: Side
+    slots: dict[str, SlotChange]
+    """The surest change in the rate comes first."""
     pairs: int
+    runs_not_paired: int | None
+    """None where the input was too large to pair."""
     budget: Changes
     reasons: Changes
     digests: Changes
@@ -80,88 +110,119 @@ class Diff(msgspec.Struct):
     next_moves: list[Move]
 
 
-class _Match(NamedTuple):
-    run: str
-    slot: str
-    number: int
-    before: Placed | None
-    after: Placed | None
+class _Tally:
+    def __init__(self) -> None:
+        self.summary = Summary()
+        self.runs = Runs(MOST_PAIRED)
+
+    def add(self, batch: Batch) -> None:
+        self.summary.add(batch)
+        self.runs.add(batch)
+
+    def merge(self, later: _Tally) -> None:
+        self.summary.merge(later.summary)
+        self.runs.merge(later.runs)
+
+
+class _Calls:
+    """What changed in the single calls of runs that correspond."""
+
+    def __init__(self, old: Runs, new: Runs) -> None:
+        self.changed: dict[str, list[Match]] = {aspect: [] for aspect in (*ASPECTS, "unpaired")}
+        self.same: list[FileRecord] = []
+        """Both sides of each pair whose replies are known to be the same."""
+        self.pairs, self.undigested = 0, False
+        self.runs_not_paired: int | None = None
+        if old.overflowed or new.overflowed:
+            return
+        before, after = old.in_order(), new.in_order()
+        runs = corresponding_runs(before, after)
+        self.runs_not_paired = len(before) + len(after) - 2 * len(runs)
+        for match in matches(before, after, runs):
+            self._compare(match)
+
+    @property
+    def differ(self) -> bool:
+        return any(self.changed[aspect] for aspect in ("reasons", "digests", "unpaired"))
+
+    def _compare(self, match: Match) -> None:
+        aspects = ["unpaired"]
+        if match.before and match.after:
+            a, b = match.before[0], match.after[0]
+            aspects = _changed(a, b)
+            self.pairs += 1
+            if a.text_sha256 is None or b.text_sha256 is None:
+                self.undigested = True
+            elif "reasons" not in aspects and "digests" not in aspects:
+                self.same += (a, b)
+        for aspect in aspects:
+            self.changed[aspect].append(match)
 
 
 def diff(before: Source, after: Source) -> tuple[Diff | None, list[Problem]]:
     """Compare two sources. There is no diff where either cannot be read in full."""
-    (old, old_reading), (new, new_reading) = _read(before), _read(after)
+    (old, old_reading), (new, new_reading) = scan(before, _Tally), scan(after, _Tally)
     problems = list(dict.fromkeys(_on_side("BEFORE", old_reading) + _on_side("AFTER", new_reading)))
     if not old_reading.complete or not new_reading.complete:
         return None, problems
-    changed: dict[str, list[_Match]] = {aspect: [] for aspect in (*ASPECTS, "unpaired")}
-    # How many calls ended each way, by side and by whether the pair's replies are known to be the same.
-    ended: Counter[tuple[int, bool, tuple[str, ...]]] = Counter()
-    pairs, undigested = 0, False
-    for match in _paired(old.in_order(), new.in_order()):
-        same, aspects = False, ["unpaired"]
-        if match.before and match.after:
-            a, b = match.before[0], match.after[0]
-            aspects = _changed(a, b)
-            digested = a.text_sha256 is not None and b.text_sha256 is not None
-            same = digested and "reasons" not in aspects and "digests" not in aspects
-            pairs, undigested = pairs + 1, undigested or not digested
-        for aspect in aspects:
-            changed[aspect].append(match)
-        for side, placed in enumerate((match.before, match.after)):
-            if placed:
-                ended[side, same, endings(placed[0])] += 1
+    old_slots, new_slots = slots_of(old.summary), slots_of(new.summary)
+    calls = _Calls(old.runs, new.runs)
+    verdict = _verdict(_endings(old.summary) + _endings(new.summary), calls)
+    next_moves = [] if verdict in ("same", "prompts", "no_digests") else moves(_endings(new.summary))
+    quote_caps(next_moves, new_slots if next_moves else {})
 
-    differs = any(changed[aspect] for aspect in ("reasons", "digests", "unpaired"))
-    causes: Counter[str] = Counter()
-    sides = (Side(), Side())
-    for (side, same, found), times in ended.items():
-        # A cut that both sides share explains no change, but it is the finding where nothing changed.
-        if not (same and differs):
-            causes.update(dict.fromkeys(found, times))
-        sides[side].generations += times
-        sides[side].cut += times * (found[0] in CUTS)
-        sides[side].unknown += times * (found[-1] in UNKNOWNS)
-    verdict = _verdict(causes, differs=differs, undigested=undigested)
-
-    def changes(matches: list[_Match]) -> Changes:
-        first = [*islice(filter(_has_cut, matches), LISTED), *islice(filterfalse(_has_cut, matches), LISTED)][:LISTED]
-        return Changes(len(matches), [_pair(match, old_reading, new_reading) for match in first])
+    def changes(found: list[Match]) -> Changes:
+        first = [*islice(filter(_has_cut, found), LISTED), *islice(filterfalse(_has_cut, found), LISTED)][:LISTED]
+        return Changes(len(found), [_pair(match, old_reading, new_reading) for match in first])
 
     return Diff(
-        verdict,
-        VERDICTS[verdict],
-        sides[0],
-        sides[1],
-        pairs,
-        **{aspect: changes(matches) for aspect, matches in changed.items()},
-        next_moves=[] if verdict in ("same", "prompts", "no_digests") else moves(causes),
+        verdict=verdict,
+        finding=VERDICTS[verdict],
+        before=_side(old.summary),
+        after=_side(new.summary),
+        slots=_slot_changes(old_slots, new_slots),
+        pairs=calls.pairs,
+        runs_not_paired=calls.runs_not_paired,
+        **{aspect: changes(found) for aspect, found in calls.changed.items()},
+        next_moves=next_moves,
     ), problems
 
 
-def _read(source: Source) -> tuple[Runs, Reading]:
-    # Where every record is kept, sending it between processes costs more than reading it.
-    return scan(source if source.select.runs else msgspec.structs.replace(source, jobs=1), Runs)
+def _side(summary: Summary) -> Side:
+    totals = count(summary.profiles.items())
+    return Side(totals.generations, sum(totals.causes.get(cause, 0) for cause in CUTS), totals.unknown)
+
+
+def _slot_changes(before: dict[str, Slot], after: dict[str, Slot]) -> dict[str, SlotChange]:
+    found = {}
+    for name in sorted({*before, *after}):
+        old, new = _slot_side(before.get(name)), _slot_side(after.get(name))
+        found[name] = change = SlotChange(old, new)
+        if old and new:
+            change.p_value = p_value(Share(old.truncated, old.generations), Share(new.truncated, new.generations))
+            change.could_be_chance = change.p_value >= SIGNIFICANCE
+    return dict(sorted(found.items(), key=lambda item: 2 if item[1].p_value is None else round(item[1].p_value, 6)))
+
+
+def _slot_side(slot: Slot | None) -> SlotSide | None:
+    return None if slot is None else SlotSide(slot.rated, slot.truncated, slot.unknown, slot.caps)
+
+
+def _endings(summary: Summary) -> Findings:
+    """Count the endings that could explain a change."""
+    findings: Findings = Counter()
+    for profile, times in summary.profiles.items():
+        for cause in profile.causes:
+            if cause in _VERDICT_OF or cause in UNKNOWNS:
+                findings[cause, profile.circumstance] += times
+    return findings
 
 
 def _on_side(side: str, reading: Reading) -> list[Problem]:
     return [p if p.file else msgspec.structs.replace(p, message=f"{side}: {p.message}") for p in reading.problems]
 
 
-def _paired(before: dict[str, list[Placed]], after: dict[str, list[Placed]]) -> Iterator[_Match]:
-    """Pair runs by id, and the others in order. Within a run, pair each slot's generations in order."""
-    only_before, only_after = [run for run in before if run not in after], [run for run in after if run not in before]
-    for old, new in (*((run, run) for run in before if run in after), *zip_longest(only_before, only_after)):
-        slots: defaultdict[str, tuple[list[Placed], list[Placed]]] = defaultdict(lambda: ([], []))
-        for side, rows in enumerate((before.get(old, ()), after.get(new, ()))):
-            for placed in rows:
-                slots[placed[0].model_slot or NO_SLOT][side].append(placed)
-        for slot, sides in slots.items():
-            for number, (a, b) in enumerate(zip_longest(*sides), 1):
-                yield _Match(new or old, slot, number, a, b)
-
-
-def _changed(a: Stored, b: Stored) -> list[str]:
+def _changed(a: FileRecord, b: FileRecord) -> list[str]:
     aspects = []
     if (a.cap, a.output, a.prompt_tokens, a.reasoning_tokens) != (b.cap, b.output, b.prompt_tokens, b.reasoning_tokens):
         aspects.append("budget")
@@ -176,19 +237,24 @@ def _known_to_differ(a: str | None, b: str | None) -> bool:
     return a != b and a is not None and b is not None
 
 
-def _verdict(causes: Counter[str], *, differs: bool, undigested: bool) -> Verdict:
+def _verdict(findings: Findings, calls: _Calls) -> Verdict:
+    if calls.differ:  # A cut that both sides share explains no change, but it is the finding where nothing changed.
+        findings -= Counter((cause, circumstance_of(row)) for row in calls.same for cause in endings(row))
+    causes = {cause for cause, _ in findings}
     for cause, verdict in _VERDICT_OF.items():
-        if causes[cause]:
+        if cause in causes:
             return verdict
     if not UNKNOWNS.isdisjoint(causes):
         return "unknown"
-    return "prompts" if differs else "no_digests" if undigested else "same"
+    if calls.differ:
+        return "prompts"
+    return "no_digests" if calls.undigested or calls.runs_not_paired != 0 else "same"
 
 
-def _has_cut(match: _Match) -> bool:
+def _has_cut(match: Match) -> bool:
     return any(is_cut(placed[0]) for placed in (match.before, match.after) if placed)
 
 
-def _pair(match: _Match, old: Reading, new: Reading) -> Pair:
+def _pair(match: Match, old: Reading, new: Reading) -> Pair:
     before, after = match.before and generation(match.before, old), match.after and generation(match.after, new)
     return Pair(match.run, match.slot, match.number, before, after)

@@ -7,11 +7,15 @@ from functools import partial
 
 import msgspec
 
-from ..contract.advice import faults, is_unknown
-from ..contract.stored_rules import violations_of
-from .result import Move, moves
-from .runs import Generation, Placed, Runs, generation
-from .scan import Problem, Reading, Source, scan
+from ..contract.advice import ADVICE, causes_of, circumstance_of, is_unknown
+from ..contract.file_rules import violations_of
+from ..contract.reasons import NATURAL
+from .moves import Findings, moves
+from .result import Move
+from .scan.reading import Problem, Reading
+from .scan.scanner import scan
+from .scan.source import Source
+from .tally.runs import Generation, Placed, Runs, generation
 
 MOST_WITHOUT_RUN = 1000
 
@@ -33,8 +37,9 @@ def explain(source: Source) -> Explanation:
     """Explain the runs that the source selects. Where it names none, a small input is explained whole."""
     runs, reading = scan(source, partial(Runs, None if source.select.runs else MOST_WITHOUT_RUN))
     if runs.overflowed:
+        what = "cuts" if source.select.cuts_only else "generations"
         message = (
-            f"the input has {runs.generations} generations: choose a run with --run (`check` names one that was cut)"
+            f"the input has {runs.generations} {what}: choose a run with --run (`convert --cuts-only` lists the cuts)"
         )
         return Explanation([], [*reading.problems, Problem(None, None, message)])
     return Explanation([_run(name, rows, reading) for name, rows in runs.in_order().items()], reading.problems)
@@ -42,7 +47,14 @@ def explain(source: Source) -> Explanation:
 
 def _run(name: str, rows: list[Placed], reading: Reading) -> Run:
     generations = [generation(placed, reading) for placed in rows]
-    causes = Counter(cause for one in generations for cause in one.causes)
-    causes.update(cause for row, _ in rows for cause in faults(violations_of(row)))
+    findings: Findings = Counter(
+        (cause, circumstance_of(row)) for row, _ in rows for cause in causes_of(row, violations_of(row))
+    )
     cut = sum(one.cut for one in generations)
-    return Run(name, generations, cut, sum(is_unknown(one.finish_reason) for one in generations), moves(causes))
+    unknown = sum(is_unknown(one.finish_reason) for one in generations)
+    return Run(name, generations, cut, unknown, moves(findings) or _beyond_endings(findings))
+
+
+def _beyond_endings(findings: Findings) -> list[Move]:
+    """Someone who asks about a run that ended well has a fault to find elsewhere: in the prompts or the schemas."""
+    return [Move(cause, times, *ADVICE[cause]) for (cause, _), times in findings.most_common() if cause in NATURAL]

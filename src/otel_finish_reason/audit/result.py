@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
 from typing import Literal
 
 import msgspec
 
-from ..contract.advice import ADVICE, is_unknown, next_moves
-from .scan import Problem
-from .shapes import TENTHS, Profile
+from .scan.reading import Problem
+from .stats.cap import Budget
 
 Status = Literal["ok", "failed", "cannot_judge"]
 EXIT_CODES: dict[Status, int] = {"ok": 0, "cannot_judge": 1, "failed": 2}
@@ -36,6 +33,8 @@ class Counts(msgspec.Struct):
 
     generations: int
     truncated: int
+    expected: int
+    """Cuts that the caller asked for. They are in neither `truncated` nor the rate."""
     unknown: int
     """Generations whose reason is `unknown`, absent or bad. Any of them may hide a cut."""
     open_tool_calls: int
@@ -48,68 +47,64 @@ class Counts(msgspec.Struct):
     next_moves: list[Move]
 
     @property
+    def rated(self) -> int:
+        """The generations that the rate is a share of."""
+        return self.generations - self.expected
+
+    @property
     def truncation_rate(self) -> float | None:
-        return self.truncated / self.generations if self.generations else None
+        return self.truncated / self.rated if self.rated else None
+
+    def is_over(self, limit: float | None) -> bool:
+        return limit is not None and (self.truncation_rate or 0) > limit
+
+
+class CapCounts(msgspec.Struct):
+    """The calls that had one cap, or a range of caps. The cap is None for those that had none."""
+
+    lowest: int | None
+    highest: int | None
+    generations: int
+    truncated: int
+    first_cut_at: str | None
+    last_cut_at: str | None
 
 
 class Slot(Counts):
+    """One slot, or one group."""
+
     cut_caps: tuple[int, int] | None
     """The lowest and the highest cap among the truncated replies."""
+    caps: list[CapCounts]
+    budget: Budget
+
+    @property
+    def first_cut_at(self) -> str | None:
+        return min((cap.first_cut_at for cap in self.caps if cap.first_cut_at), default=None)
+
+
+class SlotLimit(msgspec.Struct):
+    max_truncated: float
+    over_max_truncated: bool
 
 
 class Result(Counts):
     status: Status
     max_truncated: float | None
     over_max_truncated: bool
+    slot_limits: dict[str, SlotLimit]
     failures: list[Failure]
     """The first few. `violations` counts them all."""
     slots: dict[str, Slot]
     """In order of name."""
+    groups: dict[str, Slot]
+    """Where `by` was given. A name is like `service=api, prompt=v3`."""
     first_cut_run: str | None
     problems: list[Problem]
     damaged: int
     ignored: int
-    """Lines that are well formed and are neither a generation record nor a span."""
+    """Lines that are well formed and are no generation record, span or reply."""
 
     @property
     def exit_code(self) -> int:
         return EXIT_CODES[self.status]
-
-
-def count(profiles: Iterable[tuple[Profile, int]], duplicates: Mapping[str, int] | None = None) -> Counts:
-    """Add up profiles. `duplicates` holds a violation that belongs to no single record."""
-    reasons: Counter[str] = Counter()
-    violations: Counter[str] = Counter(duplicates)
-    gaps: Counter[str] = Counter()
-    causes: Counter[str] = Counter(stored_twice=violations.total())
-    cap_use = [0] * (TENTHS + 1)
-    truncated = open_tool_calls = 0
-    for profile, times in profiles:
-        reasons[profile.reason] += times
-        truncated += profile.truncated * times
-        open_tool_calls += profile.tool_call_open * times
-        if profile.cap_use is not None:
-            cap_use[profile.cap_use] += times
-        for counter, keys in ((violations, profile.violations), (gaps, profile.gaps), (causes, profile.causes)):
-            for key in keys:
-                counter[key] += times
-    return Counts(
-        reasons.total(),
-        truncated,
-        sum(times for reason, times in reasons.items() if is_unknown(reason)),
-        open_tool_calls,
-        _commonest_first(reasons),
-        _commonest_first(violations),
-        _commonest_first(gaps),
-        {cause: causes[cause] for cause in ADVICE if causes[cause]},
-        cap_use,
-        moves(causes),
-    )
-
-
-def moves(causes: Mapping[str, int]) -> list[Move]:
-    return [Move(cause, causes[cause], *ADVICE[cause]) for cause in next_moves(causes)]
-
-
-def _commonest_first(counter: Counter[str]) -> dict[str, int]:
-    return dict(sorted((+counter).items(), key=lambda item: (-item[1], item[0])))

@@ -1,115 +1,108 @@
-"""A model call, and the evidence that a span is another view of it."""
+"""A model call, and the observations that are made of it."""
 
 from __future__ import annotations
 
-import re
-from functools import lru_cache
+from enum import Enum
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from ..contract.derive import Verdict, make_record
 from ..contract.facts import Facts
+from ..contract.policy import Policy
 from ..contract.record import Record
-from ..dialects import SpanView
+from ..dialects import Traits
 
-LATE = 1_000_000_000
-"""Nanoseconds by which a span may start after its call has ended."""
+MOST_OBSERVATIONS = 64
 
-_VERSION = re.compile(r"[-@]\d{4}-?\d\d-?\d\d$|:latest$")
-_SERVICES = {
-    "openai": re.compile("openai|azure"),
-    "anthropic": re.compile("anthropic"),
-    "google": re.compile("gcp|google|gemini|vertex"),
-    "aws": re.compile("aws|bedrock|amazon"),
-    "ollama": re.compile("ollama"),
-}
+_SPAN_ID_MASK = 2**64 - 1
+_RANK = {"span": 0, "reply": 1, "block": 2}
 
 
-class Call(msgspec.Struct, eq=False, gc=False):
-    """The span that gives, or will give, the record is described by the first nine fields."""
+class Observation(msgspec.Struct, eq=False):
+    """One source's account of a call. Times are nanoseconds since the epoch."""
 
+    kind: Literal["span", "reply", "block"]
+    """It comes from a library's span, from the reply on the wire, or from a `generation()` block."""
     trace_id: int
     span_id: int
+    """It may carry higher bits, to keep ids from different traces apart. The record has the low 64."""
     parent_id: int
-    scope: str
     name: str
+    library: str
+    """The name of the instrumentation scope, or "" where that is not known."""
     service: str | None
     start: int
     end: int
     facts: Facts
-    record: Record | None = None
-    others: tuple[tuple[int, str, str], ...] = ()
-    """The id, scope and name of each other span of this call."""
-    captured: bool = False
-    """It was seen on the wire, so it is a call for certain and no span can add to it."""
-    until: int = 0
-    """While it waits for another span: the span whose end is the latest that one can come."""
-    deadline: float = 0
+    traits: Traits
+    verdict: Verdict
+    """On these facts alone."""
+    policy: Policy
+    scope: Any = None
+    """The `scope()` that the call was made in. The tracker only carries it."""
+    origin: Any = None
+    """What it takes to put the record on a span later, where this one has gone by then. Also only carried."""
+    guessed: bool = False
+    """It was joined to its call by time and likeness alone."""
+
+    @property
+    def source(self) -> str:
+        """Who made it. A source describes each call once."""
+        library = self.library or self.name
+        return library + " (reply)" if self.traits.part == "reply" else library
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether it leaves open how the call ended."""
+        return self.verdict.finish_reason == "unknown" and self.verdict.error_type is None
+
+    def record(self) -> Record:
+        span_id = self.span_id & _SPAN_ID_MASK
+        return make_record(self.facts, self.verdict, self.policy, self.trace_id, span_id, self.end, self.service)
+
+
+class State(Enum):
+    IN_FLIGHT = "The request has been sent, and the reply has not ended."
+    WAITING = "The call is over, and its record is kept back for an observation that may say more."
+    RECORDED = "Its record has been given out, and cannot change."
+    DROPPED = "It was no model call after all, or its record came from elsewhere."
+
+
+IN_FLIGHT, WAITING, RECORDED, DROPPED = State
+
+
+class Wait(NamedTuple):
+    """How long a record may be kept back."""
+
+    span_id: int
+    """The span whose end is the latest that another observation can come, or 0."""
+    deadline: float
+    """On the clock that the owner gives to `expire`."""
+    only_if_silent: bool = True
+
+
+class Call(msgspec.Struct, eq=False):
+    main: Observation
+    """The observation that gives the record."""
+    state: State
+    others: tuple[Observation, ...] = ()
+    """While the call is in flight, these are joined on trial: the reply may yet disagree with them."""
+    wait: Wait | None = None
     not_before: int = 0
     """The start of the tool that made this call. A span that started earlier is not this call."""
-    unfollowed: bool = False
-    """One of its spans was only the request, and the span with the reply has not come."""
+    forgotten: bool = False
+    """It is no longer offered to guesses, though a sure test may still find it."""
 
-    def has_span_of(self, scope: str, name: str | None = None) -> bool:
-        """Tell whether a library has described this call already. Each does so once."""
-        if self.scope == scope and name in (None, self.name):
-            return True
-        return any(other == scope and name in (None, named) for _, other, named in self.others)
+    @property
+    def observations(self) -> tuple[Observation, ...]:
+        return (self.main, *self.others)
 
+    @property
+    def sources(self) -> set[str]:
+        """Those that have described it. While it is in flight, those that are on trial do not count."""
+        return {self.main.source} if self.state is IN_FLIGHT else {each.source for each in self.observations}
 
-def ids_differ(one: Facts, other: Facts) -> bool:
-    """Tell whether the providers' own ids say that these are two replies."""
-    if one.response_id is None or other.response_id is None or "rewrites" in (one.habit, other.habit):
-        return False
-    return one.response_id != other.response_id
-
-
-def same_model(one: str | None, other: str | None) -> bool | None:
-    """Compare model names, which libraries write with and without a vendor and a date. None is "cannot say"."""
-    if one is None or other is None:
-        return None
-    if one == other:
-        return True
-    shorter, longer = sorted((_bare(one), _bare(other)), key=len)
-    return shorter == longer or longer.endswith((f".{shorter}", f"/{shorter}"))
-
-
-def agreement(call: Call, span: SpanView, facts: Facts) -> int | None:
-    """Score how well a span fits a call that it overlaps in time. None is "it is another call"."""
-    known = call.facts
-    model = same_model(known.model, facts.model)
-    if model is False or ids_differ(known, facts) or call.service != span.service:
-        return None
-    if len({_service(known.provider), _service(facts.provider)} - {None}) > 1:
-        return None
-    score, disputed = 0, False
-    for ours, theirs in (
-        (known.max_tokens, facts.max_tokens),
-        (known.output_tokens, facts.output_tokens),
-        (known.prompt_tokens, facts.prompt_tokens),
-    ):
-        if ours and theirs:
-            score += 1 if ours == theirs else -2
-            disputed |= ours != theirs
-    same_fate = (known.error_type is None) == (facts.error_type is None)
-    if not call.captured:
-        estimated = not {"rewrites", "starts_late"}.isdisjoint((known.habit, facts.habit))
-        same_output = known.output_tokens is not None and known.output_tokens == facts.output_tokens
-        same_parent = call.parent_id == span.parent_id != 0
-        if disputed and not estimated and not (same_output and known.max_tokens == facts.max_tokens):
-            return None
-        if not model and not same_output and not (same_parent and same_fate and score > 0):
-            return None
-    if call.record is None:  # it is still being read, or waits
-        return score - any(facts.reasons)
-    return score + same_fate
-
-
-@lru_cache(maxsize=256)
-def _service(provider: str | None) -> str | None:
-    """Only providers with an API of their own are told apart: the rest are reached through OpenAI's SDK too."""
-    return next((name for name, spelling in _SERVICES.items() if spelling.match((provider or "").lower())), None)
-
-
-@lru_cache(maxsize=256)
-def _bare(model: str) -> str:
-    return _VERSION.sub("", model.lower())
+    def gives_way_to(self, seen: Observation) -> bool:
+        """Tell whether `seen` would give the record in place of `main`. Among equals, the later one does."""
+        return self.state is WAITING and _RANK[seen.kind] >= _RANK[self.main.kind]

@@ -3,57 +3,108 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from operator import attrgetter
+from itertools import chain, pairwise
 
 import msgspec
 
+from ..contract.derive import judge
 from ..contract.facts import Facts, label
 from ..contract.policy import Policy
 from ..contract.record import Record
-from ..dialects import MARKERS, SpanView, is_tool, read_span, stored
+from ..dialects import ORDINARY, SpanView, Traits, is_tool, may_matter, own_attributes, read_span
 from ..providers.values import items
-from .ledger import Ledger, says_nothing
+from .call import Observation, Wait
+from .tracker import Due, Tracker
 
-_NO_ATTRIBUTES: dict[str, object] = {}
 _SCALARS = frozenset({str, int, type(None)})
 _LONGEST_WAIT = 600 * 10**9  # in the spans' own time
+_REMEMBERED = 16384
+"""A file may hold a whole fleet's calls, many at a time. The tracker files each under every library, so they share."""
 
 
-class Seen(SpanView, gc=False):
-    """What matters of one span, without its attributes."""
+class SpanSummary(msgspec.Struct, array_like=True, gc=False):
+    """What matters of one span. The first fields are as in `SpanView`; only a generation has the three names."""
 
+    trace_id: int
+    span_id: int
+    parent_id: int
+    start: int
+    end: int
+    name: str = ""
+    scope: str = ""
+    service: str | None = None
     facts: Facts | None = None
+    traits: Traits = ORDINARY
     record: Record | None = None
     """The record that our processor put on it."""
     joined: tuple[int, ...] = ()
     """Earlier spans that the processor found to be this call."""
     pending: bool = False
     tool: bool = False
+    # The reader of a file sets the rest.
+    number: int = 0
+    """Its position among the spans of the input."""
+    place: int = 0
+    labels: dict[str, str] | None = None
 
 
-def sight(span: SpanView) -> Seen:
+def summarise(span: SpanView) -> SpanSummary:
     """Summarise a span. `generation.*` wins over every dialect."""
     attributes = span.attributes
-    seen = Seen(span.trace_id, span.span_id, span.parent_id, "", "", None, span.start, span.end, False, _NO_ATTRIBUTES)
-    if MARKERS.isdisjoint(attributes):
+    seen = SpanSummary(span.trace_id, span.span_id, span.parent_id, span.start, span.end)
+    if not may_matter(span.name, attributes):
         return seen
-    verdict = attributes.get(stored.CONTRACT)
-    if verdict is None or verdict == stored.PENDING:
-        seen.facts, seen.pending = read_span(span), verdict is not None
-        seen.tool = seen.facts is None and is_tool(span.name, attributes)
-    elif stored.SPAN_TYPE in attributes and (record := stored.read_record(span)) is not None:
+    verdict = attributes.get(own_attributes.CONTRACT)
+    if verdict is None or verdict == own_attributes.PENDING:
+        seen.pending = verdict is not None
+        if (found := read_span(span)) is None:
+            seen.tool = is_tool(span.name, attributes)
+        else:
+            seen.facts, seen.traits = found
+            if seen.pending:
+                seen.facts.labels = own_attributes.read_labels(attributes)
+    elif own_attributes.SPAN_TYPE in attributes and (record := own_attributes.read_record(span)) is not None:
         seen.record, seen.span_id = record, int(record.span_id, 16)
-    elif stored.SPAN_TYPE in attributes or stored.JUDGED_BY in attributes:
-        seen.facts = stored.read_fields(attributes, "generation.")
-        if verdict == stored.NOT_JUDGED:
-            seen.facts.native = stored.NOT_JUDGED
-    seen.joined = joined_spans(attributes.get(stored.JOINED))
+    elif own_attributes.SPAN_TYPE in attributes or own_attributes.JUDGED_BY in attributes:
+        seen.facts = own_attributes.read_fields(attributes, own_attributes.PREFIX)
+        if verdict == own_attributes.NOT_JUDGED:
+            seen.facts.native = own_attributes.NOT_JUDGED
+    if verdict is not None:
+        seen.joined = joined_spans(attributes.get(own_attributes.JOINED))
     if seen.facts is not None:
         if not _SCALARS.issuperset(map(type, reasons := seen.facts.reasons)):
             # Any list or object reads as an unrecognised reason, and this one may be too deep to pickle.
             seen.facts.reasons = [() if isinstance(each, (dict, list, tuple)) else each for each in reasons]
         seen.name, seen.scope, seen.service = span.name, span.scope, label(span.service)
     return seen
+
+
+def track(tracker: Tracker, seen: SpanSummary, policy: Policy, wait: Wait | None) -> Due:
+    """Tell the tracker of a span that has ended. `wait` applies where it does not say how its call ended."""
+    if seen.facts is None:
+        if seen.span_id not in tracker.watched_spans:
+            return []
+        return tracker.other_span_ended(seen.span_id, seen.parent_id, seen.start if seen.tool else None)
+    observation = Observation(
+        "span",
+        seen.trace_id,
+        seen.span_id,
+        seen.parent_id,
+        seen.name,
+        seen.scope,
+        seen.service,
+        seen.start,
+        seen.end,
+        seen.facts,
+        seen.traits,
+        judge(seen.facts, policy),
+        policy,
+        None,
+        seen,
+    )
+    if wait is not None and wait.only_if_silent and not observation.is_silent:
+        wait = None  # Nothing is in flight here, so it would not wait, and the tracker has a shorter way for that.
+    return tracker.span_ended(observation, wait)[1]
 
 
 def joined_spans(value: object) -> tuple[int, ...]:
@@ -64,46 +115,62 @@ def joined_spans(value: object) -> tuple[int, ...]:
         return ()
 
 
-def join(spans: Iterable[Seen], policy: Policy | None = None) -> Iterator[Record]:
-    """Give one record for each call among spans in any order. A span that lies twice counts once."""
-    unique: dict[int, Seen] = {}
-    for seen in spans:
-        if (key := _wide(seen, seen.span_id)) not in unique or seen.record:
-            unique[key] = seen
-    covered = {span_id for seen in unique.values() if seen.record for span_id in seen.joined}
-    ledger = Ledger(policy or Policy())
-    next_release = 0
-    for seen in _in_ending_order(unique):
-        span_id, parent_id = _wide(seen, seen.span_id), _wide(seen, seen.parent_id)
-        if seen.record is not None:
-            yield seen.record
-        if seen.facts is None and span_id not in ledger.beneath:
-            continue
-        wide = msgspec.structs.replace(seen, span_id=span_id, parent_id=parent_id)
-        if seen.facts is None or seen.span_id in covered:
-            ledger.passed(wide, seen.tool)
-            continue
-        call, record = ledger.sight(wide, seen.facts)
-        if record is not None and says_nothing(record):
-            ledger.hold(call, 0, seen.end + _LONGEST_WAIT)
-        elif record is not None:
-            ledger.settle(call, record)
-        if seen.end >= next_release:
-            ledger.release(seen.end)
-            next_release = seen.end + _LONGEST_WAIT
-        yield from ledger.take()
-    ledger.release()
-    yield from ledger.take()
-
-
-def _in_ending_order(spans: dict[int, Seen]) -> list[Seen]:
+def ending_order(seen: SpanSummary) -> tuple[int, int, int, int]:
     """Sort as the spans ended. Where a coarse clock gives two the same end, the inner one was first."""
-    order = sorted(spans.values(), key=attrgetter("span_id"))
-    order.sort(key=attrgetter("start"), reverse=True)
-    order.sort(key=attrgetter("end"))
-    return order
+    return seen.end, -seen.start, seen.span_id, seen.number
 
 
-def _wide(seen: Seen, span_id: int) -> int:
-    """A span id is unique only within its trace."""
-    return span_id and seen.trace_id << 64 | span_id
+def join_in_order(chunks: Iterable[list[SpanSummary]], policy: Policy) -> Iterator[tuple[SpanSummary, Record]]:
+    """Join spans that come in `ending_order`, holding a few chunks at a time. Yield each record with its span.
+
+    The spans are used up: their ids are widened in place.
+    """
+    tracker = Tracker()
+    libraries: set[str] = set()
+    watched, wait, next_expiry = tracker.watched_spans, Wait(0, 0), 0
+    for spans in _each_once(chunks):
+        libraries.update([seen.scope for seen in spans if seen.facts is not None])
+        tracker.make_room(_REMEMBERED // (len(libraries) or 1))
+        for seen in spans:
+            if seen.record is not None:
+                yield seen, seen.record
+            if seen.facts is None and seen.span_id not in watched:
+                continue
+            # Waits end only at an expiry, so the spans between two expiries can share one: until the second.
+            if seen.end >= next_expiry:
+                due = tracker.expire(seen.end)
+                next_expiry, wait = seen.end + _LONGEST_WAIT, Wait(0, seen.end + 2 * _LONGEST_WAIT)
+                yield from ((call.main.origin, call.main.record()) for call in due)
+            for call in track(tracker, seen, policy, wait):
+                yield call.main.origin, call.main.record()
+    yield from ((call.main.origin, call.main.record()) for call in tracker.expire())
+
+
+def _each_once(chunks: Iterable[list[SpanSummary]]) -> Iterator[list[SpanSummary]]:
+    """Leave out the copies of a span, and the facts of one whose call has its record on another. Widen the ids.
+
+    It looks one chunk ahead and one behind. A span further than that from its copy, or from its call's record, gives
+    a record too many and loses none.
+    """
+    earlier: set[int] = set()
+    earlier_records: list[SpanSummary] = []
+    for chunk, following in pairwise(chain(chunks, [[]])):
+        records = [seen for seen in chunk if seen.record is not None]
+        nearby = earlier_records + records + [seen for seen in following if seen.record is not None]
+        # A record may lie on a child span, under the id of a span that ended without one.
+        recorded = {seen.trace_id << 64 | seen.span_id for seen in nearby}
+        covered = {span_id for seen in nearby for span_id in seen.joined}
+        given: set[int] = set()
+        kept = []
+        for seen in chunk:
+            trace = seen.trace_id << 64  # A span id is unique only within its trace.
+            span_id = trace | seen.span_id
+            mark = span_id if seen.record is None else ~span_id  # A record is no copy of the bare span of its id.
+            if mark not in given and mark not in earlier and mark not in recorded:
+                given.add(mark)
+                if seen.span_id in covered:
+                    seen.facts = None
+                seen.span_id, seen.parent_id = span_id, seen.parent_id and trace | seen.parent_id
+                kept.append(seen)
+        yield kept
+        earlier, earlier_records = given, records

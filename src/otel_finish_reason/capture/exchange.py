@@ -1,127 +1,311 @@
-"""One request on the wire, from its sending to its record."""
+"""One request on the wire, from its sending to its record. Every client's replies are read here.
+
+A client shows the exchange each piece of a reply just before the application gets it: through `relay` where the
+application iterates, and through `see` where it calls a read method. Nothing is read that it has not asked for.
+"""
 
 from __future__ import annotations
 
-import os
-import threading
-from time import time_ns
-from weakref import WeakSet
+import json
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Generator, Iterable, Iterator
+from contextvars import ContextVar
+from copy import copy
+from threading import RLock
+from typing import Any, TypeVar
+from urllib.parse import unquote
+from weakref import ref
 
-from opentelemetry import context, trace
-from opentelemetry.sdk.trace import TracerProvider
+import msgspec
 
-from ..calls.call import Call
-from ..providers.reply import Reply
-from ..tracing import scope as scopes
-from ..tracing import sdk
+from ..contract.derive import judge
+from ..contract.facts import Facts
+from ..contract.policy import Policy
+from ..contract.record import Record
+from ..interrupts import pass_on_interrupt
+from ..providers.values import Fields
 from ..tracing.faults import report
-from ..tracing.processor import FinishReasonProcessor
+from ..tracing.registration import Target, current_target
+from ..tracing.wire_call import WireCall
+from . import exclusion
+from .nomination import Nomination
+from .reader import UNREADABLE as UNREADABLE
+from .reader import ReplyReader
+from .wire_guard import guard_for
+
+T = TypeVar("T")
 
 ABANDONED = "abandoned"
-UNREADABLE = "unreadable_reply"
+
+# Chunks are parsed in batches, which costs a fraction of parsing each between the application's own steps.
+# One that may end the reply is parsed at once.
+_BATCH_CHUNKS = 256
+_LARGE_CHUNK = 2048
+
+_sending: ContextVar[ref[Exchange] | None] = ContextVar("finish_reason_sending", default=None)
+"""The exchange whose request is being sent. It is held weakly, since tasks and pooled connections inherit it."""
 
 
-class Target:
-    """Where captured calls go: a processor, and the provider that it is on."""
+def begin(nomination: Nomination, url: object, body: object) -> Exchange | None:
+    """Return the exchange for a nominated request, unless it is excluded or is being read by a client above."""
+    if (target := current_target()) is None or (exclusion.pattern and exclusion.pattern.search(str(url))):
+        return None
+    outer = (sending := _sending.get()) and sending()
+    if outer and (request := outer.unanswered_request) and _is_same_request(url, body, *request):
+        return None
+    return _OpenExchange(target, nomination, (url, body))
 
-    def __init__(self, processor: FinishReasonProcessor, provider: trace.TracerProvider | None) -> None:
-        """Without a provider, use one of our own until the application sets the global one."""
-        self.processor = processor
-        self.open: WeakSet[Exchange] = WeakSet()
-        self.awaits_global = provider is None
-        self._lock = threading.Lock()
-        self._use(provider or TracerProvider())
-        processor.before_shutdown = self.abandon_all
 
-    def follow_global(self) -> None:
-        if self.awaits_global and hasattr(provider := trace.get_tracer_provider(), "add_span_processor"):
-            with self._lock:
-                if self.awaits_global:
-                    self.awaits_global = False
-                    sdk.remove_processor(self.provider, self.processor)
-                    self._use(provider)
-
-    def abandon_all(self) -> None:
-        """Record the replies that are still being read."""
-        for exchange in list(self.open):
-            exchange.finish(ABANDONED)
-
-    def _use(self, provider: trace.TracerProvider) -> None:
-        if self.processor not in sdk.processors_of(provider):
-            provider.add_span_processor(self.processor)  # type: ignore[attr-defined]
-        self.provider = provider
-        self.tracer = provider.get_tracer(sdk.OWN_SCOPE)
-        self.service = sdk.service_of(sdk.resource_of(provider))
+def _is_same_request(url: object, body: object, outer_url: object, outer_body: object) -> bool:
+    """Tell a transport or a redirect that carries a request on, from a hook or an in-process app that makes its own."""
+    if isinstance(body, bytes) and isinstance(outer_body, bytes):
+        if body is outer_body:
+            return True
+        if body != outer_body:
+            return False
+    return unquote(str(url)) == unquote(str(outer_url))
 
 
 class Exchange:
-    """Its span is made when the reply has been read, so it is never current and no span changes parent."""
+    """Used as a context manager around the sending. It raises only the application's interrupt, or for its guard."""
 
-    finished = True
+    _call: WireCall | None = None
+    """None once the call is over."""
+    _decoder: Any = None
+    _flushed: Facts | None = None
+    _cut_at_flush: Record | None = None
+    _interruption: str | None = None
+    _last_event_mark = b""
 
-    def __init__(self, target: Target, reply: Reply) -> None:
-        target.follow_global()
-        self.reply = reply
+    def __init__(self, target: Target, nomination: Nomination, request: tuple[object, object]) -> None:
+        self.unanswered_request: tuple[object, object] | None = request
+        """Its URL and its body."""
         self._target = target
-        self._judge = target.processor.judge
-        self._context = context.get_current()
-        self._process = os.getpid()
-        facts = reply.facts
-        facts.source = "response"
-        if scopes.in_use and (found := scopes.current_scope()):
-            facts.run_id, facts.slot = found
-        parent = trace.get_current_span(self._context).get_span_context()
-        self._call = Call(
-            parent.trace_id,
-            0,
-            parent.span_id,
-            sdk.OWN_SCOPE,
-            sdk.OWN_SPAN,
-            target.service,
-            time_ns(),
-            0,
-            facts,
-            captured=True,
-        )
-        self._judge.take_off(self._call)
-        self.finished = False
+        self._reader = ReplyReader(nomination)
+        self._lock = RLock()  # a flush or a shutdown reads from another thread
+        self._unread: list[bytes] = []
+        self.guard = guard_for(self._reader, request[0])
 
-    def outlive_request(self) -> None:
-        """Note that the body is read later, if ever."""
-        self._target.open.add(self)
-
-    def finish(self, error: BaseException | str | None = None, replied: bool = True) -> None:
-        """Record the call, once. `replied` is False where no reply began."""
-        if self.finished:
-            return
-        self.finished = True
+    def __enter__(self) -> None:
+        if self.guard is not None:
+            self.guard.refuse_after_cut(self._reader.nomination)
         try:
-            if self._process != os.getpid():
-                return  # a fork's copy of the parent's call
-            facts = self.reply.finish()
-            facts.error_type = facts.error_type or error_name(error)
-            if not replied:
-                facts.content = None
-            call, target = self._call, self._target
-            span: trace.Span = trace.INVALID_SPAN  # where ours is the only processor, nobody would see one
-            if target.processor.downstream is not None or sdk.processors_of(target.provider) != (target.processor,):
-                span = target.tracer.start_span(sdk.OWN_SPAN, self._context, start_time=call.start)
-            call.trace_id, call.span_id = own_ids(span, call.trace_id, call.parent_id)
-            call.end = time_ns()
-            try:
-                self._judge.land(call, sdk.recording(span))
-            finally:
-                span.end(call.end)
+            self._call = WireCall(self._target, self._reader.reply.facts, self)
+        except Exception as error:
+            report("noting a request", error)
+            self.guard = None  # no verdict would ever come
+        self._outer = _sending.get()
+        _sending.set(ref(self))
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.unanswered_request = None
+        _sending.set(self._outer)
+        if error is not None:
+            self.finish(error)
+
+    # What the clients show
+
+    def see_head(self, status: int, headers: Fields) -> bool:
+        """Return whether the body is wanted."""
+        self.unanswered_request = None
+        self._reader.read_head(status, headers)
+        if self._reader.reply.done:
+            self.finish()
+        return self._call is not None
+
+    @property
+    def content_encoding(self) -> str | None:
+        return self._reader.content_encoding
+
+    def decompress_with(self, decoder: Any) -> None:
+        """Have `relay` pass chunks through one of httpx's decoders."""
+        self._decoder = decoder
+
+    def see(self, chunk: bytes) -> None:
+        """Take the next bytes of the body."""
+        try:
+            unread = self._unread
+            unread.append(chunk)
+            may_end = chunk.find(self._last_event_mark) >= 0  # `find` is quicker than `in`
+            if may_end or len(unread) >= _BATCH_CHUNKS or len(chunk) >= _LARGE_CHUNK:
+                self._catch_up()
+        except Exception as error:
+            self.fault(error)
+
+    def see_whole(self, body: bytes) -> None:
+        self._unread.append(body)
+        self.finish()
+
+    def see_event(self, event: dict[str, Any]) -> None:
+        """Take an event that botocore has parsed. As a line of JSON it can wait, safe from the application."""
+        try:
+            if chunk := event.get("chunk"):  # InvokeModel wraps the model's own JSON
+                line = chunk["bytes"].replace(b"\n", b" ")
+            else:
+                try:
+                    line = msgspec.json.encode(event)
+                except UnicodeEncodeError as error:  # half of a surrogate pair
+                    pass_on_interrupt(error)
+                    line = json.dumps(event, default=str).encode()
+            self.see(line + b"\n")
+        except Exception as error:
+            self.fault(error)
+
+    def relay(self, pieces: Iterable[T], parsed: bool = False, resumable: bool = False) -> Iterator[T]:
+        """Yield a reply's chunks, or its `parsed` events. `resumable`: a later loop can go on where this one stops."""
+        seen = self._relay(pieces, self._way_to_see(parsed), resumable)
+        return seen if self.guard is None else self.guard.hold(seen)
+
+    def relay_async(self, pieces: AsyncIterable[T], parsed: bool = False, resumable: bool = False) -> AsyncIterator[T]:
+        seen = self._relay_async(aiter(pieces), self._way_to_see(parsed), resumable)
+        return seen if self.guard is None else self.guard.hold_async(seen)
+
+    def note_interruption(self, error: BaseException) -> None:
+        """Note what stopped a read that can be tried again. If none is, that is what ended the call."""
+        self._interruption = error_name(error)
+
+    # How the call ends
+
+    def finish(self, error: BaseException | str | None = None) -> None:
+        """Record the call, once. `error` is what stopped the reading, where the body did not just end."""
+        if self._call is None:
+            return
+        cut = None
+        try:
+            with self._lock:
+                self._read_rest(is_whole=error is None)
+                if (call := self._call) is None:
+                    return
+                facts = self._reader.facts(error_name(error))
+                self._call, self.__class__ = None, Exchange
+            if self._flushed is not None:
+                cut = self._cut_at_flush or self._add_cut_seen_since_flush(self._flushed, facts)
+            elif facts is None:
+                call.drop()
+            else:
+                cut = call.end(facts)
         except Exception as fault:
             report("recording a reply", fault)
+        if self.guard is not None:
+            self.guard.settle(cut)
+
+    def abandon(self) -> None:
+        """The application has closed or dropped the reply, or is shutting down."""
+        if self._call is not None:
+            self.finish(self._interruption or ABANDONED)
+
+    def flush(self) -> None:
+        """Record the call if it has said how it ended. The application may yet read on."""
+        with self._lock:
+            self._read_unread()
+            if (call := self._call) is None or self._flushed is not None or not self._reader.has_ending():
+                return
+            self._flushed = facts = copy(self._reader.facts(None))
+        if facts is not None:
+            self._cut_at_flush = call.end(facts)
 
     def fault(self, error: Exception) -> None:
         """Give up on a reply that we failed to read."""
+        self._stop_reading(error)
+        self.finish()
+
+    def _relay(self, pieces: Iterable[T], see: Callable[[T], None], resumable: bool) -> Generator[T, None, None]:
+        try:
+            for piece in pieces:
+                see(piece)
+                yield piece
+        except BaseException as error:
+            self._stop_relaying(error, resumable)
+            raise
+        self.finish()
+
+    async def _relay_async(
+        self, pieces: AsyncIterator[T], see: Callable[[T], None], resumable: bool
+    ) -> AsyncGenerator[T, None]:
+        try:
+            async for piece in pieces:
+                see(piece)
+                yield piece
+        except BaseException as error:
+            self._stop_relaying(error, resumable)
+            if isinstance(error, GeneratorExit) and hasattr(pieces, "aclose"):
+                await pieces.aclose()
+            raise
+        self.finish()
+
+    def _way_to_see(self, parsed: bool) -> Callable[[Any], None]:
+        return self.see_event if parsed else self.see if self._decoder is None else self._see_compressed
+
+    def _see_compressed(self, chunk: bytes) -> None:
+        try:
+            for piece in _pieces(self._decoder.decode(chunk)) if self._call is not None else ():
+                self.see(piece)
+                if self._call is None:
+                    break
+        except Exception as error:
+            self.fault(error)
+
+    def _stop_relaying(self, error: BaseException, resumable: bool) -> None:
+        if resumable and isinstance(error, GeneratorExit):
+            self._catch_up()
+        else:
+            self.finish(error)
+
+    def _catch_up(self) -> None:
+        with self._lock:
+            self._read_unread()
+        if self._reader.reply.done:
+            self.finish()
+
+    def _read_unread(self) -> None:
+        # The application's thread appends without the lock, so the list is never replaced.
+        chunks = self._unread[:]
+        del self._unread[: len(chunks)]
+        if self._call is None or not chunks:
+            return
+        reader, is_read = self._reader, False
+        try:
+            reader.read_bytes(b"".join(chunks))
+            is_read = True
+        except Exception as error:
+            self._stop_reading(error)
+        finally:
+            if not is_read:  # an interrupt has cost us some of the text
+                reader.reply.transcript.text_known = False
+        if self.guard is None:  # a guard must know of the finish reason as soon as it comes
+            self._last_event_mark = reader.reply.last_event_mark
+
+    def _read_rest(self, is_whole: bool) -> None:
+        try:
+            if is_whole and self._decoder is not None and not self._reader.reply.done:
+                self._unread.extend(_pieces(self._decoder.flush()))
+            self._read_unread()
+            self._reader.read_end()
+        except Exception as error:
+            self._stop_reading(error)
+
+    def _stop_reading(self, error: Exception) -> None:
         report("reading a reply", error)
-        self.finish(UNREADABLE, replied=False)
+        self._reader.give_up(UNREADABLE)
+
+    def _add_cut_seen_since_flush(self, flushed: Facts, final: Facts | None) -> Record | None:
+        """A flush can fall between a stop and the count that belies it. Two records are better than a lost cut."""
+        if final is not None and judge(final, Policy()).truncated and not judge(flushed, Policy()).truncated:
+            return WireCall(self._target, copy(final), self).end(final)
+        return None
+
+
+class _OpenExchange(Exchange):
+    """Records a reply that the application drops. Python loses a signal handler's exception if it lands in a
+    finalizer, so an exchange stops being of this class, and having one, when it finishes.
+    """
 
     def __del__(self) -> None:
-        self.finish(ABANDONED)
+        self.abandon()
+
+
+def _pieces(decoded: bytes | Iterable[bytes]) -> Iterable[bytes]:
+    """httpx's decoders give bytes, and httpx2's give them in pieces."""
+    return (decoded,) if isinstance(decoded, bytes) else decoded
 
 
 def error_name(error: BaseException | str | None) -> str | None:
@@ -129,11 +313,3 @@ def error_name(error: BaseException | str | None) -> str | None:
     if isinstance(error, GeneratorExit):
         return ABANDONED
     return type(error).__name__ if isinstance(error, BaseException) else error
-
-
-def own_ids(span: trace.Span, trace_id: int, parent_id: int) -> tuple[int, int]:
-    """Return a span's trace id and span id, or new ones where tracing is off and it has none of its own."""
-    ids = span.get_span_context()
-    if ids.span_id not in (0, parent_id):
-        return ids.trace_id, ids.span_id
-    return trace_id or int.from_bytes(os.urandom(16), "big"), int.from_bytes(os.urandom(8), "big")

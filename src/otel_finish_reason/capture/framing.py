@@ -2,112 +2,198 @@
 
 from __future__ import annotations
 
-from msgspec import DecodeError
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from typing import Any
 
-from ..providers.reply import Reply
-from ..providers.values import parse
+import msgspec
+
+from ..interrupts import pass_on_interrupt
+from ..providers.deltas import Delta
+from ..providers.values import Decode, items, parse
+from . import aws_events
 
 LARGEST_EVENT = 64 * 2**20
 """Bytes held of one event, or of a reply that is not a stream."""
 
-TOO_LARGE = "reply_too_large"
+_SHORTEST_RUN = 512  # bytes of events from which it pays to try them all at once
+_EDGE_EVENTS = 4  # as many as open or close a block in any API
 _BLANKS = b" \t\r\n\xef\xbb\xbf"  # with the byte-order mark
 
 
-class Body:
-    """Feeds server-sent events, JSON lines or one JSON document to an adapter.
+class Mark(Enum):
+    """What a body can hold that is not a JSON object."""
 
-    Servers mislabel streams, so the first byte tells events from JSON. `lines` says that JSON comes a value a line.
-    """
+    DONE = auto()
+    DAMAGED_EVENT = auto()
+    TOO_LARGE = auto()
+    UNREADABLE = auto()
 
-    __slots__ = ("_after_cr", "_data", "_form", "_held", "_lines", "_partial", "reply")
 
-    def __init__(self, reply: Reply, lines: bool = False) -> None:
-        self.reply = reply
-        self._lines = lines
-        self._form = ""
+class _Form(Enum):
+    SERVER_SENT_EVENTS = auto()
+    AWS_EVENTS = auto()
+    JSON_LINES = auto()
+    JSON_DOCUMENT = auto()
+    JSON = auto()
+    """Lines or a document: the first line will tell."""
+
+
+Events = Iterator[dict[str, Any] | Mark]
+
+
+class Framing:
+    """Servers mislabel streams, so the bytes themselves tell their form."""
+
+    __slots__ = ("_after_cr", "_data", "_form", "_is_error", "_partial", "decode", "deltas")
+
+    def __init__(self) -> None:
+        self.decode: Decode = msgspec.json.decode
+        self.deltas: Sequence[Delta] = ()
+        self._form: _Form | None = None
         self._partial = bytearray()
+        """A line, a message or a document that has not ended."""
         self._data = bytearray()
-        self._held = 0
+        """The data lines of a server-sent event that has several."""
+        self._is_error = False
         self._after_cr = False
 
-    def feed(self, chunk: bytes) -> None:
-        """Take the next bytes. Once the reply is done, the rest are ignored."""
-        if self.reply.done:
-            return
-        if self._form == "events":
-            # Nearly always a chunk is exactly one event.
-            if not self._held and chunk[:7] == b"data: {" and chunk[-2:] == b"\n\n":
-                try:
-                    event = self.reply.decode(chunk[6:])
-                except (ValueError, RecursionError, DecodeError):
-                    pass
-                else:
-                    self._after_cr = False
-                    self.reply.read(event)
-                    return
-        elif not self._form:
+    def feed(self, chunk: bytes) -> Events:
+        """Yield the events that these bytes complete."""
+        if self._form is None:
             if not (chunk := chunk.lstrip(_BLANKS)):
                 return
-            self._form = "events" if chunk[0] not in b"{[" else "lines" if self._lines else "document"
-        if self._form == "document":
-            self._partial += chunk
-        elif chunk:
-            self._split(chunk)
-        self._held = len(self._partial) + len(self._data)
-        if self._held > LARGEST_EVENT:
-            self._partial, self._data = bytearray(), bytearray()
-            self._give_up()
+            self._form = _FORM_BY_FIRST_BYTE.get(chunk[0], _Form.SERVER_SENT_EVENTS)
+        if self._form is _Form.JSON and (line_end := chunk.find(b"\n")) >= 0:
+            first_line = (bytes(self._partial) + chunk[:line_end]).rstrip()
+            if first_line[-1:] == b"}" and type(event := parse(first_line)) is dict:
+                self._form, self._partial, chunk = _Form.JSON_LINES, bytearray(), chunk[line_end:]
+                yield event
+            else:
+                self._form = _Form.JSON_DOCUMENT
 
-    def end(self) -> None:
-        """Read what is left when no more will come."""
-        rest, self._partial = self._partial, bytearray()
-        if self.reply.done:
-            return
-        if self._form != "document":
-            self._take_lines([bytes(rest), b""], last=True)
-        elif (document := parse(rest) if rest[:1] == b"[" else parse(rest, self.reply.decode)) is None:
-            self._form = "lines"
-            self._take_lines(bytes(rest).splitlines(), last=True)
+        if self._form is _Form.SERVER_SENT_EVENTS or self._form is _Form.JSON_LINES:
+            yield from self._events_in(self._whole_lines(chunk))
         else:
-            for event in document if isinstance(document, list) else [document]:
-                if isinstance(event, dict):
-                    self.reply.read(event)
+            self._partial += chunk
+            if self._form is _Form.AWS_EVENTS:
+                lines, is_sound = aws_events.take_messages(self._partial)
+                yield from self._events_in(lines)
+                if not is_sound:
+                    yield Mark.UNREADABLE
+        if len(self._partial) + len(self._data) > LARGEST_EVENT:
+            yield Mark.TOO_LARGE
 
-    def _split(self, chunk: bytes) -> None:
+    def end(self) -> Events:
+        """Yield what is left when no more will come. An event that was cut off reached nobody, so it is no loss."""
+        rest, self._partial = self._partial, bytearray()
+        if self._form is _Form.AWS_EVENTS:
+            return
+        if self._form is _Form.SERVER_SENT_EVENTS:
+            events = self._server_sent_events([bytes(rest), b""])
+        elif (document := parse(rest)) is None:
+            events = self._json_lines(bytes(rest).splitlines())
+        elif type(document) is dict:
+            yield document
+            return
+        else:  # Gemini can stream one array
+            events = (each for each in items(document) if type(each) is dict)
+        yield from (event for event in events if event is not Mark.DAMAGED_EVENT)
+
+    def _whole_lines(self, chunk: bytes) -> bytes:
+        """Return the lines that end in this chunk, each with a line feed."""
+        if not chunk:
+            return b""
         if self._after_cr and chunk[0] == 0x0A:
             chunk = chunk[1:]
         self._after_cr = chunk[-1:] == b"\r"
-        lines = chunk.splitlines()
-        rest = lines.pop() if lines and chunk[-1] not in b"\r\n" else b""
-        if lines and self._partial:
-            lines[0] = bytes(self._partial) + lines[0]
-            self._partial.clear()
-        self._partial += rest
-        self._take_lines(lines)
+        if chunk.find(b"\r") >= 0:
+            chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        if not (end := chunk.rfind(b"\n") + 1):
+            self._partial += chunk
+            return b""
+        lines = bytes(self._partial) + chunk[:end]
+        self._partial = bytearray(chunk[end:])
+        return lines
 
-    def _take_lines(self, lines: list[bytes], last: bool = False) -> None:
+    def _events_in(self, lines: bytes) -> Events:
+        if len(lines) < _SHORTEST_RUN:
+            return self._one_by_one(lines)
+        return self._as_run(lines) or self._around_run(lines)
+
+    def _as_run(self, lines: bytes) -> Events | None:
+        """Merge these events, if all are deltas of one kind."""
+        if not self.deltas or self._data or self._is_error:
+            return None
+        values = _data_of(lines) if self._form is _Form.SERVER_SENT_EVENTS else lines
+        return next(filter(None, (delta.merge(values, self.decode) for delta in self.deltas)), None)
+
+    def _around_run(self, lines: bytes) -> Events:
+        """A stream opens and closes with a few events of other kinds. Those between them may still be a run."""
+        event_end = b"\n\n" if self._form is _Form.SERVER_SENT_EVENTS else b"\n"
+        after_opening = lines.split(event_end, _EDGE_EVENTS)[-1]
+        start = len(lines) - len(after_opening)
+        end = start + len(after_opening.rsplit(event_end, _EDGE_EVENTS + 1)[0]) + len(event_end)
+        yield from self._one_by_one(lines[:start])
+        yield from self._as_run(lines[start:end]) or self._one_by_one(lines[start:end])
+        yield from self._one_by_one(lines[end:])
+
+    def _one_by_one(self, lines: bytes) -> Events:
+        read = self._server_sent_events if self._form is _Form.SERVER_SENT_EVENTS else self._json_lines
+        return read(lines.split(b"\n")[:-1])
+
+    def _json_lines(self, lines: list[bytes]) -> Events:
+        for line in filter(None, lines):
+            if type(event := parse(line, self.decode)) is dict:
+                yield event
+            elif b"{" in line:
+                yield Mark.DAMAGED_EVENT
+
+    def _server_sent_events(self, lines: list[bytes]) -> Events:
         for line in lines:
-            if self.reply.done:
-                return
-            if self._form == "lines":
-                self._read(line, last)
+            if not line:
+                if self._data or self._is_error:
+                    yield from self._end_event()
             elif line[:5] == b"data:":
+                if not self._data and not self._is_error:
+                    try:  # Nearly always an event's data is one line of JSON.
+                        event = self.decode(line[5:])
+                    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+                        pass_on_interrupt(error)
+                    else:
+                        if type(event) is dict:
+                            yield event
+                        continue
+                    if line[5:].strip() == b"[DONE]":
+                        yield Mark.DONE
+                        continue
                 self._data += line[5:] + b"\n"
-            elif not line and self._data:
-                self._read(bytes(self._data), last)
-                self._data.clear()
+            elif line in (b"event: error", b"event:error"):
+                self._is_error = True
+            elif line[:6] == b"error:":  # llama.cpp has sent a field of this name
+                self._is_error = True
+                self._data += line[6:] + b"\n"
 
-    def _read(self, data: bytes, last: bool = False) -> None:
-        reply = self.reply
-        if type(event := parse(data, reply.decode)) is dict:
-            reply.read(event)
-        elif data.strip() == b"[DONE]":
-            reply.done = True
-        elif b"{" in data and not last:  # a damaged event may have held text; a cut-off last one reached nobody
-            reply.transcript.text_known = False
+    def _end_event(self) -> Events:
+        data, is_error = bytes(self._data), self._is_error
+        self._data, self._is_error = bytearray(), False
+        event = parse(data) if is_error else parse(data, self.decode)
+        if is_error:
+            is_marked = type(event) is dict and (event.get("error") or event.get("type") == "error")
+            yield event if is_marked else {"error": event or True}
+        elif type(event) is dict:
+            yield event
+        elif b"{" in data:
+            yield Mark.DAMAGED_EVENT
 
-    def _give_up(self) -> None:
-        self.reply.transcript.text_known = False
-        self.reply.facts.error_type = TOO_LARGE
-        self.reply.done = True
+
+def _data_of(lines: bytes) -> bytes:
+    """Turn server-sent events that all have one name, or none, into JSON lines. Any other field is left in."""
+    lines = b"\n" + lines.lstrip(b"\n")
+    opening = lines[: lines.index(b"\n", 1) + 1] + b"data:" if lines.startswith(b"\nevent:") else b"\ndata:"
+    # Blanks of the same length make the replacement a plain copy.
+    return lines if b"error" in opening else lines.replace(opening, b"\n".ljust(len(opening)))
+
+
+# An AWS message begins with its length, which is under 16 MiB.
+_FORM_BY_FIRST_BYTE = {0: _Form.AWS_EVENTS, ord("{"): _Form.JSON, ord("["): _Form.JSON_DOCUMENT}

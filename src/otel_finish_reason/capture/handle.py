@@ -6,7 +6,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Iterable, I
 from contextlib import contextmanager
 from copy import copy
 from time import time_ns
-from typing import Any, TypeVar, overload
+from typing import Any, NamedTuple, TypeVar, overload
 
 from ..contract.facts import Facts, content_of, count, fill
 from ..providers.registry import adapter_for
@@ -18,6 +18,13 @@ from .exchange import ABANDONED, UNREADABLE, error_name
 T = TypeVar("T")
 
 
+class HandedCall(NamedTuple):
+    facts: Facts
+    end: int
+    stated: bool
+    """Some of the facts come from `report`."""
+
+
 class Generation:
     """Hand it the reply with `observe` or `watch`, or state the facts with `report`.
 
@@ -26,11 +33,12 @@ class Generation:
 
     def __init__(self, request: Facts) -> None:
         self._request = request
-        self._earlier: list[tuple[Facts, int]] = []
+        self._earlier: list[HandedCall] = []
         self._begin()
 
     def _begin(self) -> None:
         self._stated = Facts()
+        self._has_stated = False
         self._reply: Reply | None = None
         self._stream: object = None
         self._error: str | None = None
@@ -87,24 +95,24 @@ class Generation:
         if text is not None or tool_arguments is not None:
             stated.content = content_of(text if isinstance(text, str) else None, listed(tool_arguments))
         fill(stated, self._stated)
-        self._stated = stated
+        self._stated, self._has_stated = stated, True
 
-    def calls(self, raised: BaseException | None) -> list[tuple[Facts, int]]:
-        """Return the facts and the ending time of each call in a block that is over."""
+    def calls(self, raised: BaseException | None) -> list[HandedCall]:
+        """Return each call of a block that is over."""
         if self._reply is None and (completion := getattr(raised, "completion", None)) is not None:
             self._read(completion)  # OpenAI's `parse()` raises on a cut, with the reply attached
         self._error = error_name(raised) or self._error
-        return [*self._earlier, (self._facts(), time_ns())]
+        return [*self._earlier, self._call(time_ns())]
 
     def _next_call(self) -> None:
-        self._earlier.append((self._facts(), self._first_read))
+        self._earlier.append(self._call(self._first_read))
         self._begin()
 
-    def _facts(self) -> Facts:
+    def _call(self, end: int) -> HandedCall:
         facts = self._stated
         fill(facts, self._reply.finish() if self._reply else self._request)
         facts.source, facts.error_type = "response", facts.error_type or self._error
-        return facts
+        return HandedCall(facts, end, self._has_stated)
 
     def _read(self, event: T) -> T:
         try:

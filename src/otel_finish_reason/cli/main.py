@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import io
 import os
+import signal
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
@@ -13,11 +14,12 @@ import click
 import msgspec
 
 from .. import audit
-from ..audit.gate import FAILURES_LISTED
-from ..audit.scan import Problem, Source
-from ..audit.text import printable, problem_line, rate
+from ..audit.check import FAILURES_LISTED, Gate, check_source
+from ..audit.render.check_text import check_lines
+from ..audit.render.text import printable, problem_line, rate
+from ..audit.scan.reading import Problem
+from ..audit.scan.source import Source
 from . import options
-from .check_text import check_lines
 
 CANNOT_JUDGE = 1
 
@@ -27,15 +29,23 @@ CANNOT_JUDGE = 1
 def cli() -> None:
     """Find out why model calls stopped.
 
-    Each FILE is JSONL records, OTLP (JSON or length-prefixed protobuf) or the SDK's console output, plain or in gzip
-    or zstd; or a folder of them; or - for standard input.
+    Each FILE is JSONL records, OTLP (JSON or protobuf), Jaeger's JSON, the SDK's console output, a provider's batch
+    results or logged replies, plain or in gzip or zstd; or a folder of them; or - for standard input.
     """
 
 
 @cli.command()
 @options.files
 @options.require
-@click.option("--max-truncated", type=options.share, metavar="RATE", help="Fail above this rate, as 0.05 or 5%.")
+@click.option(
+    "--max-truncated",
+    "limits",
+    multiple=True,
+    type=options.limit,
+    metavar="[SLOT=]RATE",
+    help="Fail above this rate, as 0.05 or 5%, in all or in one slot. It can be repeated.",
+)
+@options.by
 @click.option("--duplicates", is_flag=True, help="Fail on a record that is stored twice.")
 @options.form("text", "json", "junit")
 @click.option(
@@ -48,7 +58,8 @@ def cli() -> None:
 @options.reading
 def check(
     require: frozenset[str],
-    max_truncated: float | None,
+    limits: Sequence[tuple[str | None, float]],
+    by: Sequence[str],
     duplicates: bool,
     form: str,
     max_failures: int,
@@ -58,18 +69,14 @@ def check(
 
     Exits 0 when the contract holds, 2 on violations, and 1 when it cannot judge.
     """
+    slot_limits = {slot: limit for slot, limit in limits if slot is not None}
+    gate = Gate(require, dict(limits).get(None), slot_limits, duplicates, max_failures)
     with options.source(**reading) as source:
-        result = audit.check(
-            require=require,
-            max_truncated=max_truncated,
-            duplicates=duplicates,
-            max_failures=max_failures,
-            **msgspec.structs.asdict(source),
-        )
+        result = check_source(source, gate, by)
     if form == "json":
         _print_json(result)
     elif form == "junit":
-        from ..audit.junit import junit
+        from ..audit.render.junit import junit
 
         _print([junit(result)])
     else:
@@ -80,6 +87,34 @@ def check(
 
 @cli.command()
 @options.files
+@click.option(
+    "--target",
+    type=options.target,
+    default="1%",
+    show_default=True,
+    metavar="RATE",
+    help="The share of replies that may be cut.",
+)
+@options.by
+@options.form("text", "json")
+@options.reading
+def budget(target: float, by: Sequence[str], form: str, **reading: Any) -> int:
+    """Show how long each slot's replies are, and the cap to set."""
+    from ..audit.budget import budget
+    from ..audit.render.budget_text import budget_lines
+
+    with options.source(**reading) as source:
+        budgets = budget(source, target, by)
+    if form == "json":
+        _print_json(budgets)
+    else:
+        _print(budget_lines(budgets))
+    return _complain(budgets.problems)
+
+
+@cli.command()
+@options.files
+@options.cuts_only
 @options.form("text", "json")
 @options.reading
 def explain(form: str, **reading: Any) -> int:
@@ -88,7 +123,7 @@ def explain(form: str, **reading: Any) -> int:
     Choose the run with --run. Without it, a small input is explained whole.
     """
     from ..audit.explain import explain
-    from .run_text import explain_lines
+    from ..audit.render.run_text import explain_lines
 
     with options.source(**reading) as source:
         explanation = explain(source)
@@ -106,13 +141,13 @@ def explain(form: str, **reading: Any) -> int:
 @options.form("text", "json")
 @options.reading
 def diff(before: str, after: str, within: Sequence[str], form: str, **reading: Any) -> int:
-    """Compare two files or runs: budgets, then reasons, then digests.
+    """Compare two files or runs: each slot's rate and cap, and then single calls.
 
-    Runs are paired by id, and the others in order. Within a run, each slot's generations are paired in the order in
-    which they ended.
+    Single calls are paired only where the runs correspond: they have the same id, each side has one, or one side is
+    plainly a rerun of the other.
     """
     from ..audit.diff import diff
-    from .run_text import diff_lines
+    from ..audit.render.run_text import diff_lines
 
     if "-" in within or before == after == "-":
         raise click.UsageError("standard input can be only one side of a diff")
@@ -143,15 +178,16 @@ def diff(before: str, after: str, within: Sequence[str], form: str, **reading: A
     help="Where to write the page; - is standard output.",
 )
 @options.require
+@options.by
 @options.reading
-def report(output: str, require: frozenset[str], **reading: Any) -> int:
+def report(output: str, require: frozenset[str], by: Sequence[str], **reading: Any) -> int:
     """Write one self-contained HTML page."""
     from ..audit.report import report
 
     if output != "-" and _holds_other_than_a_page(output):
         raise click.UsageError(f"{printable(output)} exists and is not an HTML page, so it is not replaced")
     with options.source(**reading) as source:
-        page, result = report(source, require)
+        page, result = report(source, require, by)
     if page is not None:
         with click.open_file(output, "wb") as file:
             file.write(page.encode())
@@ -162,6 +198,7 @@ def report(output: str, require: frozenset[str], **reading: Any) -> int:
 
 @cli.command()
 @options.files
+@options.cuts_only
 @options.reading
 def convert(**reading: Any) -> int:
     """Write each generation to standard output as a record."""
@@ -170,8 +207,7 @@ def convert(**reading: Any) -> int:
     with options.source(**reading) as source:
         # Progress would land in the middle of records on a terminal.
         quiet = msgspec.structs.replace(source, progress=None) if sys.stdout.isatty() else source
-        problems = convert(quiet, sys.stdout.buffer.write)
-    sys.stdout.flush()
+        problems = convert(quiet, _write_at_once)
     return _complain(problems)
 
 
@@ -184,19 +220,20 @@ def convert(**reading: Any) -> int:
     help="Where to append the records. [default: a file in a temporary folder]",
 )
 def demo(path: str | None) -> int:
-    """Replay the article's incident, with no key and no network."""
+    """Play an agent's cut tool call, audit it and stop it, with no key and no network."""
     import tempfile
     from pathlib import Path
 
     from ..audit.explain import explain
-    from ..demo import run
-    from .run_text import explain_lines
+    from ..audit.render.run_text import explain_lines
+    from ..demo import run, run_guarded
 
     file = Path(path) if path else Path(tempfile.mkdtemp(prefix="finish-reason-"), "generations.jsonl")
     run(file, lambda line: _print([line]))
     result = audit.check(file)
     _print(["", f"$ finish-reason check {file}", *check_lines(result)])
-    _print(["", f"$ finish-reason explain {file}", *explain_lines(explain(Source(paths=file)).runs)])
+    _print(["", f"$ finish-reason explain {file}", *explain_lines(explain(Source(paths=file)).runs), ""])
+    run_guarded(lambda line: _print([line]))
     return _complain(result.problems)
 
 
@@ -211,6 +248,11 @@ def _holds_other_than_a_page(path: str) -> bool:
 def _print(lines: Iterable[str]) -> None:
     sys.stdout.writelines(f"{line}\n" for line in lines)
     sys.stdout.flush()
+
+
+def _write_at_once(content: bytes) -> None:
+    sys.stdout.buffer.write(content)
+    sys.stdout.buffer.flush()
 
 
 def _print_json(value: object) -> None:
@@ -229,9 +271,17 @@ def _complain(problems: Sequence[Problem]) -> int:
     return CANNOT_JUDGE if any(problem.fatal for problem in problems) else 0
 
 
+def _stop(number: int, _frame: object) -> NoReturn:
+    """Leave by way of the clean-up, so that a cancelled job leaves no workers and no temporary folder."""
+    sys.exit(128 + number)
+
+
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run the command. Bad usage exits 1 and not click's 2, which here means violations."""
     gc.set_threshold(200_000)  # Reading makes millions of containers and no cycles.
+    signal.signal(signal.SIGTERM, _stop)
+    if sys.stdout is None:
+        sys.exit("error: standard output is closed, so there is nowhere to put the result")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -240,6 +290,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         error.show()
     except click.Abort:
         sys.exit(130)
+    except MemoryError:
+        print("error: out of memory; use fewer --jobs, or split the largest JSON document into lines", file=sys.stderr)
     except OSError as error:
         print(f"error: {error}", file=sys.stderr)
     sys.exit(CANNOT_JUDGE)

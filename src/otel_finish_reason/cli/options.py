@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 import click
 import msgspec
 
-from ..audit.scan import Source
-from ..audit.selection import Selection
+from ..audit.scan.selection import Selection
+from ..audit.scan.source import Source
 from ..contract.policy import Policy
 from ..contract.rules import required_gaps
 from .progress import progress_line
@@ -44,6 +44,33 @@ def share(text: str) -> float:
     return value
 
 
+def target(text: str) -> float:
+    if not 0 < (value := share(text)) < 1:
+        raise ValueError("the target must be above 0 and below 100%")
+    return value
+
+
+def limit(text: str) -> tuple[str | None, float]:
+    """Read a limit for all slots, `2%`, or for one, `summary=2%`."""
+    slot, _, rate = text.rpartition("=")
+    return slot or None, share(rate)
+
+
+def keys(text: str) -> list[str]:
+    names = [name.strip() for name in text.split(",")]
+    if not all(names):
+        raise ValueError(f"{text!r} has an empty key")
+    return names
+
+
+def label(text: str) -> tuple[str, str]:
+    """Read `KEY=VALUE`, where the value may hold an `=`."""
+    key, _, value = text.partition("=")
+    if not key or not value:
+        raise ValueError(f"{text!r} is not like KEY=VALUE")
+    return key, value
+
+
 def required(text: str) -> frozenset[str]:
     return required_gaps(name.strip() for name in text.split(","))
 
@@ -64,6 +91,15 @@ require = click.option(
     metavar="FACT",
     help="Make a gap a violation: finish_reason, output_tokens or max_tokens. Repeat it, or use commas.",
 )
+by = click.option(
+    "--by",
+    multiple=True,
+    type=keys,
+    callback=lambda _context, _option, given: [key for some in given for key in some],
+    metavar="KEY[,KEY]",
+    help="Group by slot, service or any label. [default: slot]",
+)
+cuts_only = click.option("--cuts-only", is_flag=True, help="Only the replies that were cut, and not on purpose.")
 
 
 def form(*forms: str) -> Callable[[_Command], _Command]:
@@ -74,9 +110,14 @@ _READING = (
     click.option("--run", "runs", multiple=True, metavar="ID", help="Only this run or trace."),
     click.option("--slot", "slots", multiple=True, metavar="NAME", help="Only this slot."),
     click.option("--service", "services", multiple=True, metavar="NAME", help="Only this service."),
+    click.option("--label", "labels", multiple=True, type=label, metavar="KEY=VALUE", help="Only with this label."),
     click.option("--since", type=moment, metavar="TIME", help="From this time, date (UTC) or age (2h, 7d)."),
     click.option("--until", type=moment, metavar="TIME", help="Before this time, date or age."),
     click.option("--skip-damaged", is_flag=True, help="Report damaged lines, but let them pass."),
+    click.option("--allow-empty", is_flag=True, help="Let input with no generations pass."),
+    click.option(
+        "--requests", multiple=True, metavar="FILE", help="For batch results: the job's requests, for their caps."
+    ),
     click.option(
         "--map-slot", multiple=True, type=pair, metavar="PATTERN=SLOT", help="For raw spans: a model pattern's slot."
     ),
@@ -100,7 +141,10 @@ def reading(command: _Command) -> _Command:
 def source(
     paths: Sequence[str],
     *,
+    labels: Sequence[tuple[str, str]],
+    requests: Sequence[str],
     skip_damaged: bool,
+    allow_empty: bool,
     map_slot: Sequence[tuple[str, str]],
     map_reason: Sequence[tuple[str, str]],
     jobs: int | None,
@@ -111,6 +155,16 @@ def source(
         policy = Policy(slots=dict(map_slot), reasons=dict(map_reason))
     except ValueError as error:
         raise click.UsageError(f"--map-reason: {error}") from None
+    wanted = {key: [value for other, value in labels if other == key] for key, _ in labels}
     with progress_line() as progress:
-        select = Selection(**filters)
-        yield Source(paths=paths, select=select, policy=policy, skip_damaged=skip_damaged, jobs=jobs, progress=progress)
+        yield Source(
+            paths=paths,
+            select=Selection(labels=wanted, **filters),
+            policy=policy,
+            requests=requests,
+            skip_damaged=skip_damaged,
+            allow_empty=allow_empty,
+            jobs=jobs,
+            progress=progress,
+            maps_slots=bool(map_slot),
+        )

@@ -13,7 +13,7 @@ _FIRST_AFTER, _THEN_EVERY = 0.5, 0.1  # seconds
 @contextmanager
 def progress_line() -> Iterator[Callable[[int, int | None], None] | None]:
     """Yield the function that shows progress, or None where standard error is not a terminal."""
-    if not sys.stderr.isatty():
+    if sys.stderr is None or not sys.stderr.isatty():
         yield None
         return
     due, width = time.monotonic() + _FIRST_AFTER, 0

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from .reasons import GRAVITY, NATIVE_REASONS, normalise
-from .rules import CAP_WITHOUT_LENGTH, OPEN_TOOL_CALL_WITHOUT_LENGTH
-from .stored import Stored
-from .stored_rules import is_capped, is_cut
+from .file_record import FileRecord
+from .file_rules import is_capped, is_cut, is_expected
+from .reasons import GRAVITY, NATIVE_REASONS, NATURAL, normalise
+from .rules import CAP_WITHOUT_LENGTH, GAPS, MISSING_FINISH_REASON, OPEN_TOOL_CALL_WITHOUT_LENGTH
 
 
 class Advice(NamedTuple):
@@ -24,6 +25,10 @@ ADVICE = {
         "Treat these replies as cut, and fix the server or library that reports the reason.",
     ),
     "cut_at_cap": Advice("cut at the cap", "Shrink context first, then raise the cap."),
+    "looping": Advice(
+        "cut while repeating itself",
+        "Change the prompt, the temperature or the repetition penalty; a higher cap only burns more tokens.",
+    ),
     "spent_on_reasoning": Advice(
         "cut with the budget spent on reasoning", "Lower the reasoning effort, or raise the cap to leave room to reply."
     ),
@@ -32,14 +37,22 @@ ADVICE = {
         "Shrink context; a higher cap will not help.",
     ),
     "cut_by_unknown_limit": Advice(
-        "cut, with no counts to show by which limit",
+        "cut by a limit that the record does not show",
         "Shrink context or raise the cap, and record max_tokens and usage to tell which.",
     ),
     "filtered": Advice("blocked by a content filter", "Inspect the blocked text on the span."),
+    "empty_reply": Advice(
+        "ended with no text, tool call or other output",
+        "Treat an empty reply as a failure and retry it; check the stop sequences and the last message sent.",
+    ),
+    "reply_without_ending": Advice(
+        "unknown: the provider's own reply had no ending",
+        "Treat these replies as incomplete, and look for a timeout or a dropped stream at the server or a proxy.",
+    ),
     "reason_missing": Advice("with no usable reason", "Repair the exporter, then check again."),
     "reason_unrecognised": Advice(
         "unknown: the provider's value is not in the table",
-        "Repair the exporter's mapping: add the native_finish_reason with reasons= or --map-reason.",
+        "Add the native_finish_reason to the table with reasons= or --map-reason.",
     ),
     "reason_inconclusive": Advice(
         "unknown: the provider's value proves neither an end nor a cut",
@@ -50,41 +63,105 @@ ADVICE = {
         "Add FinishReasonProcessor to that service, or check its raw spans.",
     ),
     "call_failed": Advice("unknown: the call failed", "Follow the error_type; the call ended before it gave a reason."),
+    "cap_not_applied": Advice(
+        "ended naturally with more output than the cap",
+        "Do not count on this cap to bound cost: the server ignores it, leaves reasoning or tool calls out of it, "
+        "or applies it to each of several passes.",
+    ),
+    "counts_missing": Advice(
+        "with no count of output tokens, so a mislabelled cut would not show",
+        'Record usage. On OpenAI streams, pass stream_options={"include_usage": True}.',
+    ),
+    "cap_missing": Advice("with no cap, though one is required", "Send max_tokens, or the API's own name for it."),
+    "expected_cut": Advice("cut on purpose", "Nothing; the caller expected it."),
     "tool_calls": Advice("asked for tools", "Validate the tool JSON against its schema."),
     "stop": Advice("ended naturally", "Diff the prompt text and the tool schemas."),
 }
 """Each cause, in the order in which to deal with them."""
 
-CUTS = frozenset({"cut_at_cap", "spent_on_reasoning", "cut_below_cap", "cut_by_unknown_limit"})
-UNKNOWNS = frozenset({"reason_missing", "reason_unrecognised", "reason_inconclusive", "not_judged", "call_failed"})
-NATURAL = frozenset({"stop", "tool_calls"})
+Circumstance = Literal["small_prompt", "short_of_cap"] | None
+"""What a cut's numbers add to its cause, where that changes the move."""
 
-_CONTEXT_WINDOW = frozenset({"model_context_window_exceeded", "model_length", "reason_max_context"})
+_MOVES: dict[tuple[str, Circumstance], str] = {
+    ("cut_at_cap", "small_prompt"): "Raise the cap, or ask for a shorter reply.",
+    ("cut_below_cap", "small_prompt"): (
+        "Ask for a shorter reply, or raise the server's or the model's own limit; a higher cap will not help."
+    ),
+    ("cut_by_unknown_limit", "small_prompt"): "Set a higher cap, and record max_tokens and usage to show the limit.",
+    ("cut_by_unknown_limit", "short_of_cap"): (
+        "The count is well short of the cap. Look for reasoning that it leaves out, then for a limit on the server."
+    ),
+}
+
+CUTS = frozenset({"cut_at_cap", "looping", "spent_on_reasoning", "cut_below_cap", "cut_by_unknown_limit"})
+UNKNOWNS = frozenset(
+    {
+        "reply_without_ending",
+        "reason_missing",
+        "reason_unrecognised",
+        "reason_inconclusive",
+        "not_judged",
+        "call_failed",
+    }
+)
+HEALTHY = frozenset({*NATURAL, "expected_cut"})
+
 NO_TEXT = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"  # SHA-256 of the empty string
-_NEARLY = 98  # percent of the cap: providers stop a token or two short of it
+LARGE_PROMPT = 2000
+"""Tokens from which a prompt has context worth shrinking."""
+
+_NAMES_THE_WINDOW = frozenset({"model_context_window_exceeded", "model_length", "reason_max_context"})
+_USUAL_WINDOWS = (
+    *(2**power for power in range(11, 22)),
+    *(thousands * 1000 for thousands in (32, 64, 100, 128, 200, 256, 400, 1000, 2000)),
+)
+_WINDOW_EDGES = sorted(edge for size in _USUAL_WINDOWS for edge in (size - size // 100, size + size // 100 + 1))
+_USUAL_OUTPUT_LIMITS = frozenset({*(2**power for power in range(11, 18)), 32_000, 64_000, 100_000, 128_000})
+# Gemini stops a few tokens short of the cap, and OpenAI counts reasoning down to a multiple of 64.
+SHORT_BY_TOKENS, SHORT_BY_PERCENT = 64, 2
 
 
-def endings(row: Stored) -> tuple[str, ...]:
+def causes_of(row: FileRecord, violations: Iterable[str]) -> tuple[str, ...]:
+    """Return every cause that one call has, once: those of its violations, of its ending and of its gaps."""
+    causes = [*sorted({_fault(code, row) for code in violations}), *endings(row)]
+    # A call that never ended has no usage to report, and a stated `cap_reached` stands in for the counts.
+    if row.output_tokens is None and row.cap_reached is None and not is_unknown(row.reason) and not row.expected:
+        causes.append("counts_missing")
+    return tuple(dict.fromkeys(causes))
+
+
+def endings(row: FileRecord) -> tuple[str, ...]:
     """Return the causes of one call's end: two where it was cut and its reason is something else of note."""
     reason = row.reason
+    if is_expected(row):
+        return ("expected_cut",)
     cut = (_cut(row),) if is_cut(row) else ()
     if reason in NATURAL or reason == "length":
-        return cut or (reason,)
+        return cut or _natural(row)
     return (*cut, "filtered" if reason == "content_filter" else _unknown(row))
 
 
-def faults(violations: Iterable[str]) -> tuple[str, ...]:
-    """Return the causes that a call's violations point to."""
-    belied = (CAP_WITHOUT_LENGTH, OPEN_TOOL_CALL_WITHOUT_LENGTH)
-    causes = {"belied_reason" if code in belied else "broken_contract" for code in violations}
-    return tuple(sorted(causes))
+def circumstance_of(row: FileRecord) -> Circumstance:
+    if not is_cut(row):
+        return None
+    if _is_short_of_cap(row) and not _met_another_limit(row):
+        return "short_of_cap"
+    return "small_prompt" if row.prompt_tokens is not None and row.prompt_tokens < LARGE_PROMPT else None
 
 
-def next_moves(causes: Mapping[str, int]) -> list[str]:
-    """Return the causes to act on, first things first. Prompts and schemas come up only when nothing else does."""
-    found = [cause for cause in ADVICE if causes.get(cause)]
-    natural = sorted(NATURAL.intersection(found), key=lambda cause: (-causes[cause], cause))
-    return [cause for cause in found if cause not in NATURAL] or natural
+def stopped_at_cap(row: FileRecord) -> bool:
+    """Tell whether a reply was cut at its cap, or as near to it as providers stop."""
+    return is_capped(row) or (row.reason == "length" and _counts_compare(row) and not _is_short_of_cap(row))
+
+
+def advice_for(cause: str, circumstance: Circumstance) -> Advice:
+    usual = ADVICE[cause]
+    return Advice(usual.finding, _MOVES.get((cause, circumstance), usual.move))
+
+
+def causes_to_act_on(causes: Mapping[str, int]) -> list[str]:
+    """Return the causes that call for a move, first things first."""
+    return [cause for cause in ADVICE if causes.get(cause) and cause not in HEALTHY]
 
 
 def is_unknown(reason: str) -> bool:
@@ -92,36 +169,92 @@ def is_unknown(reason: str) -> bool:
     return reason == "unknown" or reason not in GRAVITY
 
 
-def _cut(row: Stored) -> str:
-    cap, output, native = row.cap, row.output, row.native_finish_reason
+def _fault(code: str, row: FileRecord) -> str:
+    """Return the cause that a violation points to."""
+    if code in (CAP_WITHOUT_LENGTH, OPEN_TOOL_CALL_WITHOUT_LENGTH):
+        return "belied_reason"
+    if code == GAPS["finish_reason"] or (code == MISSING_FINISH_REASON and _is_from_reply(row)):
+        return _unknown(row)
+    # A null is an honest gap in the call. Only a key that is absent is the exporter's fault.
+    if code == GAPS["output_tokens"] and row.output_tokens is None:
+        return "counts_missing"
+    if code == GAPS["max_tokens"] and row.max_tokens in (None, 0):
+        return "cap_missing"
+    return "broken_contract"
+
+
+def _is_from_reply(row: FileRecord) -> bool:
+    return row.source == "response" and row.reason == "unknown"
+
+
+def _natural(row: FileRecord) -> tuple[str, ...]:
+    causes = []
+    if row.reason == "stop" and _shows_nothing(row):
+        causes.append("empty_reply")
+    if row.cap_reached is False:
+        causes.append("cap_not_applied")
+    return tuple(causes) or (row.reason,)
+
+
+def _shows_nothing(row: FileRecord) -> bool:
+    return row.text_sha256 == NO_TEXT and not (row.tool_call_open or row.tool_args_sha256 or row.other_output)
+
+
+def _cut(row: FileRecord) -> str:
+    if row.looping:
+        return "looping"
+    if _met_another_limit(row):
+        return "cut_below_cap"
+    if row.truncated and _mostly_reasoning(row):
+        return "spent_on_reasoning"
+    return "cut_at_cap" if stopped_at_cap(row) else "cut_by_unknown_limit"
+
+
+def _counts_compare(row: FileRecord) -> bool:
+    return row.cap is not None and row.output is not None and row.cap_reached is None
+
+
+def _is_short_of_cap(row: FileRecord) -> bool:
+    """With several choices, one at the cap is enough to give `length`, so the cap is not multiplied here."""
+    cap, output = row.cap or 0, row.output or 0
+    return _counts_compare(row) and cap - output > max(SHORT_BY_TOKENS, cap * SHORT_BY_PERCENT // 100)
+
+
+def _met_another_limit(row: FileRecord) -> bool:
+    """Look for evidence of the context window, or of the model's own limit.
+
+    A count short of the cap is not enough, since many counts leave out reasoning that the cap includes.
+    """
     if is_capped(row):
-        cause = "cut_at_cap"
-    elif native and normalise(native) in _CONTEXT_WINDOW:
-        return "cut_below_cap"
-    elif not cap or output is None or row.cap_reached is False:
-        cause = "cut_by_unknown_limit"
-    elif output * 100 < cap * _NEARLY:
-        return "cut_below_cap"
-    else:
-        cause = "cut_at_cap"  # With several choices, one at the cap is enough to give `length`.
-    return "spent_on_reasoning" if row.truncated and _mostly_reasoning(row) else cause
+        return False
+    if row.native_finish_reason and normalise(row.native_finish_reason) in _NAMES_THE_WINDOW:
+        return True
+    if not _is_short_of_cap(row):
+        return False
+    return is_usual_limit(row.prompt_tokens, row.output)
 
 
-def _mostly_reasoning(row: Stored) -> bool:
+def is_usual_limit(prompt: int | None, output: int | None) -> bool:
+    """Tell whether a reply's counts fill a usual context window to within 1%, or meet a usual limit on output."""
+    # An odd number of edges lies below a total that is inside a window's range.
+    return output in _USUAL_OUTPUT_LIMITS or bisect_right(_WINDOW_EDGES, (prompt or 0) + (output or 0)) % 2 == 1
+
+
+def _mostly_reasoning(row: FileRecord) -> bool:
     if row.reasoning_tokens is not None:
         return row.reasoning_tokens * 2 >= (row.output or row.cap or 1)
-    # Some providers do not count reasoning apart. Output that left no text and no tool call can be nothing else.
-    return bool(row.output) and row.text_sha256 == NO_TEXT and row.tool_call_open is False
+    # Some providers do not count reasoning apart. A budget that left nothing to show went on nothing else.
+    return row.output is not None and row.tool_call_open is False and _shows_nothing(row)
 
 
-def _unknown(row: Stored) -> str:
+def _unknown(row: FileRecord) -> str:
     native = row.native_finish_reason
     if row.reason != "unknown":
         return "reason_missing"
     if row.error_type:
         return "call_failed"
     if not native:
-        return "reason_missing"
+        return "reply_without_ending" if _is_from_reply(row) else "reason_missing"
     if native == "not_judged":
         return "not_judged"
     return "reason_inconclusive" if normalise(native) in NATIVE_REASONS else "reason_unrecognised"

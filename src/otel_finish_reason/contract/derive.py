@@ -1,88 +1,143 @@
-"""From facts to the record."""
+"""From facts to the verdict, and from the verdict to the record."""
 
 from __future__ import annotations
 
 import re
 from functools import lru_cache
 
+import msgspec
+
 from .facts import HEAD_BYTES, Content, Facts, count, utf8
+from .looping import is_looping
 from .policy import Policy
-from .reasons import Reason, ReasonTable
+from .reasons import NATURAL, OTHER, Reason
 from .record import Record, moment
-from .rules import MISSING_FINISH_REASON, at_cap, contradictions, gaps, is_truncated
+from .rules import MISSING_FINISH_REASON, at_cap, contradictions, gaps, is_truncated, passed_cap
 
 # OpenAI's `parse()` raises these in place of returning the reply.
-_ENDINGS_RAISED = {"LengthFinishReasonError": "length", "ContentFilterFinishReasonError": "content_filter"}
+ENDINGS_RAISED = {"LengthFinishReasonError": "length", "ContentFilterFinishReasonError": "content_filter"}
 _ERROR_NAME = re.compile(r"[\w.<>-]{1,128}", re.ASCII)
 _NO_CONTENT = Content()
+_LONGEST_REMEMBERED = 64
+
+
+class Verdict(msgspec.Struct, frozen=True, eq=False, kw_only=True, gc=False):
+    """How a call ended: the fields of its record that repeat from call to call, under the same names.
+
+    A service meets few distinct endings, so calls share these, and what is made from one can be cached by it.
+    """
+
+    finish_reason: Reason
+    native_finish_reason: str | None
+    error_type: str | None
+    truncated: bool
+    tool_call_open: bool | None
+    cap_reached: bool | None
+    choices: int | None
+    violations: tuple[str, ...]
+    looping: bool | None = None
+    other_output: bool | None = None
+    expected: bool | None = None
 
 
 def derive(facts: Facts, policy: Policy, trace_id: int, span_id: int, end_time: int, service: str | None) -> Record:
-    """Return the record of the call that `facts` describes, with its violations."""
+    """Return the record of the call that `facts` describes."""
+    return make_record(facts, judge(facts, policy), policy, trace_id, span_id, end_time, service)
+
+
+def judge(facts: Facts, policy: Policy) -> Verdict:
+    """Return the verdict on a call. Its counts are left as its record has them; judging again changes nothing.
+
+    This runs for every call, so whatever does not depend on the exact counts belongs in `_verdict`.
+    """
+    if facts.reasoning_tokens is not None:
+        _count_reasoning_once(facts)
+    cap = facts.max_tokens = facts.max_tokens or None
+    output = facts.output_tokens
+    if not output and not facts.prompt_tokens:
+        output = facts.output_tokens = facts.prompt_tokens = None
     natives, content = facts.reasons, facts.content or _NO_CONTENT
     choices = facts.choices or len(natives)
-    cap, output, prompt = facts.max_tokens or None, facts.output_tokens, facts.prompt_tokens
-    if reasoning := facts.reasoning_tokens or None:
-        output = _with_reasoning(output, prompt, reasoning, facts.total_tokens)
-    if not prompt and not output:
-        output = prompt = None
-    capped, cap_reached = at_cap(cap, output, choices, None), None
-    if capped and facts.several_passes:
-        capped = cap_reached = False
-
-    # A service meets few distinct endings, so the verdict on each is remembered.
-    plain = len(natives) == 1 and type(natives[0]) is str and len(natives[0]) <= 64 and facts.error_type is None
-    reason, native, error, truncated, tool_call_open, violations = (_remembered if plain else _verdict)(
-        policy.reasons,
-        (*natives, None) if len(natives) < choices else tuple(natives),
+    own_stop = bool(facts.stop_sequences) and any(native in facts.stop_sequences for native in natives)
+    if own_stop:
+        natives = [_without_stop_sequence(native, facts, policy) for native in natives]
+    capped = well_past = False
+    if cap is not None and output is not None and output >= cap:
+        capped = at_cap(cap, output, choices, None)
+        well_past = capped and passed_cap(cap, output, facts.reasoning_tokens, choices or 1)
+    # Odd values may be unhashable or huge, so only plain endings are remembered.
+    plain = len(natives) == 1 and type(natives[0]) is str and len(natives[0]) <= _LONGEST_REMEMBERED
+    verdict = (_remembered if plain and facts.error_type is None else _verdict)(
+        policy,
+        tuple(natives),
+        choices,
         facts.api,
-        facts.native,
+        OTHER if own_stop else facts.native,
         facts.error_type,
+        cap is not None,
+        output is not None,
         capped,
+        well_past,
+        facts.several_passes,
         content.has_tool_call,
         content.ends_in_tool_call,
         content.unfinished,
+        content.other_output,
+        facts.expects_cut,
     )
-    if policy.require and (unmet := [gap for gap in gaps(reason, cap, output) if gap in policy.require]):
-        violations = (*violations, *unmet)
+    if verdict.truncated and (content.ends_in_loop or (content.tail and is_looping(content.tail))):
+        return _as_looping(verdict)
+    return verdict
 
-    trace = trace_id.to_bytes(16, "big").hex()
-    record = Record(
-        "generation",
-        span_id.to_bytes(8, "big").hex(),
-        facts.run_id or trace,
-        facts.slot or policy.slot_of(facts.model),
-        reason,
-        cap,
-        output,
-        prompt,
-        truncated,
-        tool_call_open,
-        content.text_sha256,
-        moment(end_time),
-        1,
-        trace,
-        service,
-        facts.source,
-        native,
-        cap_reached,
-        reasoning,
-        choices if choices > 1 else None,
-        content.tool_args_sha256,
-        error,
-        violations,
-        text_head(content) if policy.keep_text else None,
+
+def make_record(
+    facts: Facts, verdict: Verdict, policy: Policy, trace_id: int, span_id: int, end_time: int, service: str | None
+) -> Record:
+    """Return the record of a call that has been judged."""
+    content, trace, counted = facts.content or _NO_CONTENT, trace_id.to_bytes(16, "big").hex(), policy.token_counts
+    return Record(
+        span_type="generation",
+        span_id=span_id.to_bytes(8, "big").hex(),
+        parent_run_id=facts.run_id or trace,
+        model_slot=facts.slot or policy.slot_of(facts.model),
+        finish_reason=verdict.finish_reason,
+        max_tokens=facts.max_tokens if counted else None,
+        output_tokens=facts.output_tokens if counted else None,
+        prompt_tokens=facts.prompt_tokens if counted else None,
+        truncated=verdict.truncated,
+        tool_call_open=verdict.tool_call_open,
+        text_sha256=content.text_sha256,
+        ended_at=moment(end_time),
+        format=1,
+        trace_id=trace,
+        service=service,
+        source=facts.source,
+        native_finish_reason=verdict.native_finish_reason,
+        cap_reached=verdict.cap_reached,
+        reasoning_tokens=facts.reasoning_tokens if counted else None,
+        choices=verdict.choices,
+        tool_args_sha256=content.tool_args_sha256,
+        error_type=verdict.error_type,
+        violations=verdict.violations,
+        looping=verdict.looping,
+        other_output=verdict.other_output,
+        expected=verdict.expected,
+        labels=dict(facts.labels) if facts.labels else None,
+        text_head=text_head(content) if policy.keep_text else None,
     )
-    if not policy.token_counts:
-        withhold_counts(record)
-    return record
 
 
-def withhold_counts(record: Record) -> None:
-    """Take every count out of a record, and keep the verdict that they gave."""
-    if at_cap(record.max_tokens, record.output_tokens, record.choices, record.cap_reached):
-        record.cap_reached = True
-    record.max_tokens = record.output_tokens = record.prompt_tokens = record.reasoning_tokens = None
+def without_counts(record: Record) -> Record:
+    """Return a record with every count taken out, and the verdict that they gave kept."""
+    capped = at_cap(record.max_tokens, record.output_tokens, record.choices, record.cap_reached)
+    return msgspec.structs.replace(
+        record,
+        max_tokens=None,
+        output_tokens=None,
+        prompt_tokens=None,
+        reasoning_tokens=None,
+        cap_reached=True if capped else record.cap_reached,
+    )
 
 
 def text_head(content: Content) -> str | None:
@@ -90,30 +145,48 @@ def text_head(content: Content) -> str | None:
     return utf8(content.head)[:HEAD_BYTES].decode(errors="ignore") if content.head else None
 
 
-def _with_reasoning(output: int | None, prompt: int | None, reasoning: int, total: int | None) -> int | None:
-    """Count reasoning once. It is added only where the numbers prove that it was counted apart."""
-    if output is None:
-        return None
-    if reasoning > output or (prompt is not None and total == prompt + output + reasoning):
-        return count(output + reasoning)
-    return output
+def _count_reasoning_once(facts: Facts) -> None:
+    """Add reasoning to the output only where the numbers prove that it was counted apart."""
+    reasoning = facts.reasoning_tokens = facts.reasoning_tokens or None
+    output, prompt = facts.output_tokens, facts.prompt_tokens
+    if reasoning is None or output is None:
+        return
+    beyond_both = None if prompt is None or facts.total_tokens is None else facts.total_tokens - prompt - output
+    if beyond_both == 0 and output < reasoning < 2 * output:
+        facts.reasoning_tokens = output  # a gateway's estimate, a little above the output that holds it
+    elif reasoning > output or beyond_both == reasoning:
+        facts.output_tokens = count(output + reasoning)
+
+
+def _without_stop_sequence(native: object, facts: Facts, policy: Policy) -> object:
+    """Ending on the request's own stop sequence is a natural stop, unless that is also a provider's word for a cut."""
+    if native not in facts.stop_sequences:
+        return native
+    return "length" if policy.reasons.read(native)[0] == "length" else "stop"
 
 
 def _verdict(
-    table: ReasonTable,
+    policy: Policy,
     natives: tuple[object, ...],
+    choices: int,
     api: str | None,
     stated_native: str | None,
     error: str | None,
+    has_cap: bool,
+    has_output: bool,
     capped: bool,
+    well_past_cap: bool,
+    several_passes: bool,
     has_tool_call: bool | None,
     ends_in_tool_call: bool | None,
     unfinished: bool | None,
-) -> tuple[Reason, str | None, str | None, bool, bool | None, tuple[str, ...]]:
-    """Return the reason, its native value, the error type, `truncated`, `tool_call_open` and the violations."""
-    reason, native = table.gravest(natives, api)
+    other_output: bool,
+    expects_cut: bool,
+) -> Verdict:
+    table = policy.reasons
+    reason, native = table.gravest((*natives, None) if len(natives) < choices else natives, api)
     if error is not None:
-        if raised := _ENDINGS_RAISED.get(error.rpartition(".")[2]):
+        if raised := ENDINGS_RAISED.get(error.rpartition(".")[2]):
             reason, native = table.read(raised)
         # A call that had shown how it ended has not failed, whatever went wrong afterwards.
         error = None if reason != "unknown" else error if _ERROR_NAME.fullmatch(error) else "_OTHER"
@@ -122,19 +195,46 @@ def _verdict(
     if reason == "stop" and has_tool_call:
         reason = "tool_calls"
 
+    cap_reached = None
+    # Far past the cap, a stated ending is believed. With none, the count is the only evidence, and it says cut.
+    if capped and (several_passes or (well_past_cap and reason not in ("length", "unknown"))):
+        capped = cap_reached = False
+    elif capped and not policy.token_counts:
+        cap_reached = True
     truncated = is_truncated(reason, capped)
-    is_open: bool | None
-    if unfinished:
-        is_open = True
-    elif truncated:
-        is_open = True if ends_in_tool_call is None and reason == "tool_calls" else ends_in_tool_call
-    else:
-        is_open = False if reason in ("stop", "tool_calls") or ends_in_tool_call is False else None
+    is_open = _is_tool_call_open(reason, truncated, ends_in_tool_call, unfinished)
 
-    violations = contradictions(reason, capped, is_open)
+    violations = contradictions(reason, capped, is_open, expects_cut)
     if native is None and error is None:
         violations = (MISSING_FINISH_REASON, *violations)
-    return reason, native, error, truncated, is_open, violations
+    unmet = [gap for gap in gaps(reason, 1 if has_cap else None, 1 if has_output else None) if gap in policy.require]
+    return Verdict(
+        finish_reason=reason,
+        native_finish_reason=native,
+        error_type=error,
+        truncated=truncated,
+        tool_call_open=is_open,
+        cap_reached=cap_reached,
+        choices=choices if choices > 1 else None,
+        violations=(*violations, *unmet),
+        other_output=other_output or None,
+        expected=True if expects_cut and truncated else None,
+    )
+
+
+def _is_tool_call_open(
+    reason: Reason, truncated: bool, ends_in_tool_call: bool | None, unfinished: bool | None
+) -> bool | None:
+    if unfinished:
+        return True
+    if truncated:
+        return True if ends_in_tool_call is None and reason == "tool_calls" else ends_in_tool_call
+    return False if reason in NATURAL or ends_in_tool_call is False else None
 
 
 _remembered = lru_cache(maxsize=512)(_verdict)
+
+
+@lru_cache(maxsize=64)
+def _as_looping(verdict: Verdict) -> Verdict:
+    return msgspec.structs.replace(verdict, looping=True)

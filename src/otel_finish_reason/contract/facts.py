@@ -8,24 +8,12 @@ from typing import Literal
 
 import msgspec
 
+from ..interrupts import pass_on_interrupt
 from .json_prefix import is_unfinished
+from .looping import TAIL_CHARACTERS
 
 HEAD_BYTES = 2048
-_LARGEST_COUNT = 2**63 - 1  # what an OTLP attribute holds
-
-
-Habit = Literal["reports_later", "follows_request", "starts_late", "rewrites", "writes_on_parent"]
-"""How a library's span stands to its call, which matters in telling calls apart.
-
-reports_later: it is only the request, and the library reports the stream in a later span.
-follows_request: it is that later span.
-starts_late: it may start after the reply has been read.
-rewrites: its response id and counts may be the library's own.
-writes_on_parent: it is only the request, and the library has put the reply's facts on the parent span.
-"""
-
-REQUEST_ONLY: tuple[Habit, ...] = ("reports_later", "writes_on_parent")
-"""The habits of a span whose call's ending is on another, which ends only after the stream."""
+LARGEST_COUNT = 2**63 - 1  # what an OTLP attribute holds
 
 
 class Content(msgspec.Struct, gc=False):
@@ -38,6 +26,12 @@ class Content(msgspec.Struct, gc=False):
     ends_in_tool_call: bool | None = None
     unfinished: bool | None = None
     """Whether some tool call's arguments are an unfinished JSON prefix."""
+    tail: str | None = None
+    """The last that the model wrote. It shows a loop, and never enters a record."""
+    other_output: bool = False
+    """There is no text and no tool call, but there is something else, such as an image."""
+    ends_in_loop: bool = False
+    """Stands in for `tail` where that has had to be dropped before the call is judged."""
 
 
 class Facts(msgspec.Struct, gc=False):
@@ -64,21 +58,28 @@ class Facts(msgspec.Struct, gc=False):
     """The provider's own word, where `reasons` holds someone's translation of it."""
     several_passes: bool = False
     """The output count sums passes that were capped separately."""
-    habit: Habit | None = None
+    cached_tokens: int | None = None
+    """Input that the provider reports apart and `prompt_tokens` includes. Many libraries leave it out."""
+    stop_sequences: Sequence[object] = ()
+    """The request's own. Some servers give the one that matched as the reason, and it is the user's text."""
     run_id: str | None = None
     slot: str | None = None
     source: Literal["span", "response"] = "span"
+    labels: dict[str, str] | None = None
+    """Calls may share one dict, so it is replaced and never changed."""
+    expects_cut: bool = False
 
 
 def count(value: object) -> int | None:
     """Read a token count in any spelling. Negative, fractional and infinite values are no count."""
     if type(value) is int:
-        return value if 0 <= value <= _LARGEST_COUNT else None
+        return value if 0 <= value <= LARGEST_COUNT else None
     if value is None or isinstance(value, bool) or not isinstance(value, (int, float, str)):
         return None
     try:
         number = float(value)
-    except (ValueError, OverflowError):
+    except (ValueError, OverflowError) as error:
+        pass_on_interrupt(error)
         return None
     return count(int(number)) if number.is_integer() else None
 
@@ -89,14 +90,15 @@ def label(value: object) -> str | None:
         return value or None
     if isinstance(value, str):
         return utf8(value).decode(errors="replace") or None
-    return str(value) if type(value) is int and abs(value) <= _LARGEST_COUNT else None
+    return str(value) if type(value) is int and abs(value) <= LARGEST_COUNT else None
 
 
 def utf8(text: str) -> bytes:
     """Encode text. The halves of a surrogate pair are joined, and a lone half keeps its three bytes."""
     try:
         return text.encode()
-    except UnicodeEncodeError:
+    except UnicodeEncodeError as error:
+        pass_on_interrupt(error)
         return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass").encode("utf-8", "surrogatepass")
 
 
@@ -108,8 +110,9 @@ def content_of(text: str | None, arguments: Sequence[object] = (), ends_in_tool_
     """
     digest = None if text is None else sha256(utf8(text)).hexdigest()
     head = None if text is None else text[:HEAD_BYTES]
+    tail = None if text is None else text[-TAIL_CHARACTERS:]
     if not arguments:
-        return Content(digest, None, head, False, False, False)
+        return Content(digest, None, head, False, False, False, tail)
     raw = [item for item in arguments if isinstance(item, str)]
     joined = "".join(raw)
     return Content(
@@ -119,6 +122,7 @@ def content_of(text: str | None, arguments: Sequence[object] = (), ends_in_tool_
         True,
         ends_in_tool_call is not False,
         any(map(is_unfinished, raw)),
+        tail if ends_in_tool_call is False else raw[-1][-TAIL_CHARACTERS:] if raw else None,
     )
 
 
@@ -130,6 +134,7 @@ def fill(facts: Facts, other: Facts) -> None:
         facts.output_tokens = facts.prompt_tokens = facts.total_tokens = None
     facts.max_tokens = facts.max_tokens or other.max_tokens
     facts.several_passes |= other.several_passes
+    facts.stop_sequences = facts.stop_sequences or other.stop_sequences
     for name in _FILLED:
         if getattr(facts, name) is None:
             setattr(facts, name, getattr(other, name))

@@ -6,6 +6,8 @@ import re
 
 import msgspec
 
+from ..interrupts import pass_on_interrupt
+
 _skim = msgspec.json.Decoder(msgspec.Raw).decode
 _PADDING = b" " * 12  # the decoder calls any token too near the end cut, whatever its letters
 _SURROGATE = re.compile(rb"\\u[dD]")
@@ -19,6 +21,7 @@ def _fault(data: bytes) -> str | None:
     try:
         _skim(data + _PADDING)
     except (RecursionError, msgspec.DecodeError) as error:
+        pass_on_interrupt(error)
         return str(error)
     return None
 

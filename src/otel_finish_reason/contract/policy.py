@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import Any
 
 from .facts import label
 from .reasons import ReasonTable
@@ -34,10 +35,19 @@ class Policy:
         patterns = tuple((slots or {}).items())
         if not all(isinstance(pattern, str) and isinstance(slot, str) and slot for pattern, slot in patterns):
             raise ValueError('slots maps model-name patterns to slot names, as in {"gpt-*": "coder"}')
+        self._patterns, self._extra_reasons = patterns, reasons
+        self.slot_of = lru_cache(maxsize=256)(partial(_slot_of, patterns))
 
-        @lru_cache(maxsize=256)
-        def slot_of(model: str | None) -> str:
-            matches = (slot for pattern, slot in patterns if model is not None and fnmatchcase(model, pattern))
-            return label(next(matches, None)) or NO_SLOT
+    def __reduce__(self) -> tuple[object, ...]:
+        """The cache does not pickle, so a worker makes the policy again from its options."""
+        options: dict[str, Any] = {
+            "slots": dict(self._patterns),
+            "reasons": self._extra_reasons,
+            "require": self.require,
+        }
+        return partial(Policy, **options, token_counts=self.token_counts, keep_text=self.keep_text), ()
 
-        self.slot_of = slot_of
+
+def _slot_of(patterns: tuple[tuple[str, str], ...], model: str | None) -> str:
+    matches = (slot for pattern, slot in patterns if model is not None and fnmatchcase(model, pattern))
+    return label(next(matches, None)) or NO_SLOT

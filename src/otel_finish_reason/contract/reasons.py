@@ -11,6 +11,9 @@ Reason = Literal["stop", "length", "tool_calls", "content_filter", "unknown"]
 GRAVITY: tuple[Reason, ...] = ("length", "content_filter", "unknown", "tool_calls", "stop")
 """The five reasons, gravest first. A reply with several choices takes its gravest."""
 
+NATURAL = ("stop", "tool_calls")
+"""The reasons of a reply that the model ended by itself."""
+
 OTHER = "(other)"
 """Stored in place of a native value that is no identifier, and so may be a user's text."""
 
@@ -29,10 +32,11 @@ _SPELLINGS: dict[Reason, str] = {
         sensitive spii""",
     # Values that providers document, and that prove neither a natural end nor a cut.
     "unknown": """
-        abort aborted budget_exceeded cancelled client_cancelled compaction error failed idle image_other in_progress
-        incomplete insufficient_system_resource interrupted load malformed_function_call malformed_model_output
-        malformed_response malformed_tool_use max_messages missing_thought_signature network_error no_image none
-        not_finished other pause_turn pup_limited_disabled queued rag_query_when_rag_disabled reason_invalid
+        abort aborted budget_exceeded cancelled client_cancelled compaction error failed function_call_filter idle
+        image_other in_progress incomplete insufficient_system_resource interrupted load malformed_function_call
+        malformed_model_output malformed_response malformed_tool_use max_messages missing_thought_signature
+        network_error no_image none not_finished other pause_turn pup_limited_disabled queued
+        rag_query_when_rag_disabled reason_invalid
         reason_time_limit reasoning_deadline_exceeded repetition requires_continuation schema_enforcement_failed
         server_interrupted server_timeout steered time_limit timeout too_many_tool_calls turn_detected
         unexpected_tool_call unknown unload user_cancel""",
@@ -53,6 +57,8 @@ API_REASONS: dict[str, dict[str, Reason]] = {
     "gemini": {"1": "stop", "2": "length", **_filtered(3, 4, 6, 7, 8, 9, 11, 14, 17)},
     "vertex": {"1": "stop", "2": "length", **_filtered(3, 4, 6, 7, 8, 10)},
     "gemini_prompt": _filtered("other", 1, 2, 3, 4, 5, 6),
+    # Google's docs give the token limit as what leaves an interaction incomplete, or in need of continuing.
+    "gemini_interactions": {"incomplete": "length", "requires_continuation": "length"},
     "vllm": {"0": "stop", "1": "length"},
     "xai": {"1": "length", "2": "length", "3": "stop", "4": "tool_calls"},
 }
@@ -60,6 +66,7 @@ API_REASONS: dict[str, dict[str, Reason]] = {
 
 _ENUM = re.compile(r"<?(?:[A-Za-z_]\w*\.)+(\w+)(?:: [^>]*>)?", re.ASCII)
 _IDENTIFIER = re.compile(r"[A-Za-z_][\w.-]{0,63}|\d{1,9}", re.ASCII)
+_FILTER_WITH_DETAIL = re.compile(r"(\w+_filter): ?\w+", re.ASCII)  # as Gemini's OpenAI endpoint writes it
 _LONGEST_VALUE = 512
 
 
@@ -69,6 +76,13 @@ def normalise(native: str) -> str:
     if enum := _ENUM.fullmatch(native):
         native = enum[1]
     return native.lower().replace("-", "_")
+
+
+def listed_reason(native: object) -> Reason | None:
+    """Return what a native value means if it is one of the built-in words."""
+    if not isinstance(native, str) or len(native) > _LONGEST_VALUE:
+        return None
+    return NATIVE_REASONS.get(native) or NATIVE_REASONS.get(normalise(native))
 
 
 class ReasonTable:
@@ -99,6 +113,8 @@ class ReasonTable:
             native = str(int(native))
         if not isinstance(native, str) or len(native) > _LONGEST_VALUE:
             return "unknown", OTHER
+        if detailed := _FILTER_WITH_DETAIL.fullmatch(native):
+            native = detailed[1]
         key = normalise(native)
         if key in ABSENT:
             return "unknown", None

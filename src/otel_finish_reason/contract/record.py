@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
+from ..interrupts import pass_on_interrupt
 from .reasons import Reason
 
 _Count = Annotated[int, Meta(ge=0)]
@@ -16,7 +17,7 @@ _MICROSECOND = timedelta(microseconds=1)
 _EPOCH = datetime.fromtimestamp(0, timezone.utc)
 
 
-class Record(msgspec.Struct, omit_defaults=True, gc=False):
+class Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """Why one model call stopped. A fact that is not known is null or `unknown`."""
 
     span_type: Literal["generation"]
@@ -42,6 +43,10 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     tool_args_sha256: _Digest | None = None
     error_type: str | None = None
     violations: tuple[str, ...] = ()
+    looping: bool | None = None
+    other_output: bool | None = None
+    expected: bool | None = None
+    labels: dict[str, str] | None = None
     text_head: str | None = None
 
 
@@ -53,7 +58,8 @@ def moment(nanoseconds: int) -> datetime:
     """Return a span's time as a record holds it, in whole microseconds."""
     try:
         return _EPOCH + _MICROSECOND * (nanoseconds // 1000)
-    except OverflowError:
+    except OverflowError as error:
+        pass_on_interrupt(error)
         return _EPOCH
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from .reasons import NATURAL
+
 MISSING_FINISH_REASON = "missing_finish_reason"
 CAP_WITHOUT_LENGTH = "cap_without_length"
 OPEN_TOOL_CALL_WITHOUT_LENGTH = "open_tool_call_without_length"
@@ -15,6 +17,9 @@ GAPS = {
 }
 """Each fact that may be absent, and the violation that its absence is where it is required."""
 
+OVERSHOOT = 8
+"""Tokens by which a choice that the cap stopped may pass it: servers decode several at once, and count markers."""
+
 
 def at_cap(max_tokens: int | None, output_tokens: int | None, choices: int | None, cap_reached: bool | None) -> bool:
     """Tell whether the output reached the cap. A stated `cap_reached` stands in for the comparison."""
@@ -25,16 +30,27 @@ def at_cap(max_tokens: int | None, output_tokens: int | None, choices: int | Non
     return 0 < max_tokens * (choices or 1) <= output_tokens
 
 
+def passed_cap(max_tokens: int, output_tokens: int, reasoning_tokens: int | None, choices: int) -> bool:
+    """Tell whether an output that reached the cap is too long for the cap to have stopped it.
+
+    Some servers ignore the cap, and some hold only the visible output to it.
+    """
+    limit = max_tokens * choices
+    most = limit + OVERSHOOT * choices
+    visible = output_tokens - (reasoning_tokens or 0)
+    return output_tokens > most and not limit <= visible <= most
+
+
 def is_truncated(reason: str, capped: bool) -> bool:
     """Derive `truncated` from the reason and `at_cap`. Nothing else sets it."""
     return capped or reason == "length"
 
 
-def contradictions(reason: str, capped: bool, tool_call_open: bool | None) -> tuple[str, ...]:
-    """Return the violations where a call's other facts belie its reason."""
+def contradictions(reason: str, capped: bool, tool_call_open: bool | None, expected: bool = False) -> tuple[str, ...]:
+    """Return the violations where a call's other facts belie its reason. A cut that was `expected` misleads nobody."""
     if capped:
-        return () if reason in ("length", "unknown") else (CAP_WITHOUT_LENGTH,)
-    if tool_call_open and reason in ("stop", "tool_calls"):
+        return () if expected or reason in ("length", "unknown") else (CAP_WITHOUT_LENGTH,)
+    if tool_call_open and reason in NATURAL:
         return (OPEN_TOOL_CALL_WITHOUT_LENGTH,)
     return ()
 

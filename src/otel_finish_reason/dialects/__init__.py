@@ -1,6 +1,18 @@
-"""One module for each family of instrumentation: a span's attributes and events in, facts out."""
+"""One module for each library: a span's attributes and events in, facts out."""
 
-from .registry import EVENT_NAMES, MARKERS, is_generation, is_tool, read_span
+from .dialect import ORDINARY, Traits
+from .registry import EVENT_NAMES, MARKED_NAMES, MARKERS, is_generation, is_tool, may_matter, read_span
 from .view import SpanView
 
-__all__ = ["EVENT_NAMES", "MARKERS", "SpanView", "is_generation", "is_tool", "read_span"]
+__all__ = [
+    "EVENT_NAMES",
+    "MARKED_NAMES",
+    "MARKERS",
+    "ORDINARY",
+    "SpanView",
+    "Traits",
+    "is_generation",
+    "is_tool",
+    "may_matter",
+    "read_span",
+]

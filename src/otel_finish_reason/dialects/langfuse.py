@@ -9,6 +9,7 @@ from ..providers.openai_responses import native_reason
 from ..providers.reply import read_usage
 from ..providers.request import read_request
 from ..providers.values import fields, parse, structured
+from .dialect import Dialect, Label
 from .messages import doubt_calls, read_messages, read_reply
 from .view import SpanView
 
@@ -48,3 +49,16 @@ def _read_output(output: str, facts: Facts) -> None:
     elif parsed is None or not read_reply(parsed, facts):
         facts.content = content_of(output)
         doubt_calls(facts.content)  # a chat stream that has text is recorded without its tool calls
+
+
+def _is_whole_reply(span: SpanView) -> bool:
+    return not span.failed and _PREFIX + "completion_start_time" not in span.attributes
+
+
+DIALECT = Dialect(
+    name="langfuse",
+    scopes=("langfuse",),
+    labels=(Label(_PREFIX + "type", "generation", "tool"),),
+    read=read,
+    omits_reason=_is_whole_reply,
+)

@@ -115,4 +115,4 @@ def add_cached(facts: Facts, *cached: object) -> None:
     extra = sum(count(value) or 0 for value in cached)
     prompt = facts.prompt_tokens
     if prompt is not None and (extra > prompt or facts.total_tokens == prompt + extra + (facts.output_tokens or 0)):
-        facts.prompt_tokens = count(prompt + extra)
+        facts.prompt_tokens, facts.cached_tokens = count(prompt + extra), extra

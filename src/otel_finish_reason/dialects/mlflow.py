@@ -6,10 +6,11 @@ from ..contract.facts import Facts
 from ..providers.reply import read_usage
 from ..providers.request import read_request, skim_request
 from ..providers.values import fields, items, structured
+from .dialect import Dialect, Label
 from .messages import doubt_stop, read_reply
 from .view import SpanView
 
-CHUNK_EVENT = "mlflow.chunk.item."
+_CHUNK_EVENT = "mlflow.chunk.item."
 
 
 def read(span: SpanView) -> Facts:
@@ -29,7 +30,7 @@ def read(span: SpanView) -> Facts:
 
 def _read_stream_endings(span: SpanView, facts: Facts) -> None:
     """MLflow rebuilds a chat stream as one choice that defaults to `stop`. Its chunk events say what came."""
-    chunks = [event.get("mlflow.chunk.value") for name, event in span.events if name.startswith(CHUNK_EVENT)]
+    chunks = [event.get("mlflow.chunk.value") for name, event in span.events if name.startswith(_CHUNK_EVENT)]
     wanted = facts.choices or 1
     endings: list[object] = []
     for chunk in map(structured, reversed(chunks)):
@@ -45,3 +46,12 @@ def _read_stream_endings(span: SpanView, facts: Facts) -> None:
         doubt_stop(facts)
     if wanted > 1:
         facts.content = None
+
+
+DIALECT = Dialect(
+    name="mlflow",
+    scopes=("mlflow.",),
+    labels=(Label("mlflow.spanType", '"?(?:CHAT_MODEL|LLM)"?', '"TOOL"'),),
+    events=(_CHUNK_EVENT,),
+    read=read,
+)

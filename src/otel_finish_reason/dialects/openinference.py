@@ -7,41 +7,63 @@ from typing import Any
 
 from ..contract.facts import Facts, count, label
 from ..providers.request import read_request, skim_request
-from ..providers.values import fields, items, parse, structured
+from ..providers.values import fields, first, items, parse, structured
 from . import semconv
+from .dialect import ORDINARY, Dialect, Keys, Label, Traits
 from .messages import add_cached, doubt_calls, doubt_text, flattened, numbered, read_messages, read_reply
 from .view import SpanView
 
+SETTINGS, OUTPUT_VALUE, MESSAGES = "llm.invocation_parameters", "output.value", "llm.output_messages."
+PROVIDER_KEYS = ("llm.provider", "llm.system")
+KEYS = Keys(
+    output=("llm.token_count.completion",),
+    prompt=("llm.token_count.prompt",),
+    total=("llm.token_count.total",),
+    reasoning=("llm.token_count.completion_details.reasoning",),
+    cache_read=("llm.token_count.prompt_details.cache_read",),
+    cache_write=("llm.token_count.prompt_details.cache_write",),
+    model=("llm.model_name",),
+    reasons=("llm.finish_reason",),
+)
+RAISED_ENDING = re.compile(r"(?:terminated with finish_reason=|IncompleteDetails\(reason=)'(?P<reason>\w+)'")
+"""The OpenAI Agents SDK raises on an incomplete reply, and only its message has the reason."""
+
 _MADE_UP_ID = "__fake_id__"
-# The OpenAI Agents SDK raises on an incomplete reply, and only its message has the reason.
-_AGENTS_ENDING = re.compile(r"(?:terminated with finish_reason=|IncompleteDetails\(reason=)'(\w+)'")
+_FIRST_TEXT = MESSAGES + "0.message.content"
+_LLAMA_INDEX_STREAMS = (".stream_chat", ".astream_chat", ".stream_complete", ".astream_complete")
+_ENDS_EARLY = Traits(ends_early=True)
 
 
 def read(span: SpanView) -> Facts:
-    get = span.attributes.get
-    facts = semconv.read(span) if "gen_ai.operation.name" in span.attributes else Facts()
+    attributes = span.attributes
+    get = attributes.get
+    facts = semconv.read(span) if semconv.OPERATION in attributes else Facts()
     facts.model = None
-    read_request(structured(get("llm.invocation_parameters"), skim_request), facts)
-    facts.model = facts.model or label(get("llm.model_name"))
-    facts.provider = label(get("llm.provider") or get("llm.system")) or facts.provider
-    if (reason := get("llm.finish_reason")) is not None and len(facts.reasons) < 2:
+    read_request(structured(get(SETTINGS), skim_request), facts)
+    facts.model = facts.model or label(get(*KEYS.model))
+    facts.provider = label(first(attributes, *PROVIDER_KEYS)) or facts.provider
+    if (reason := get(*KEYS.reasons)) is not None and len(facts.reasons) < 2:
         facts.reasons = (reason,)  # the first choice's alone
-    if "llm.token_count.completion" in span.attributes or "llm.token_count.prompt" in span.attributes:
-        facts.prompt_tokens = count(get("llm.token_count.prompt"))
-        facts.output_tokens = count(get("llm.token_count.completion"))
-        facts.total_tokens = count(get("llm.token_count.total"))
-        facts.reasoning_tokens = count(get("llm.token_count.completion_details.reasoning"))
-        add_cached(facts, *(get(f"llm.token_count.prompt_details.cache_{kind}") for kind in ("read", "write")))
-    value = get("output.value")
+    output_tokens, prompt_tokens = get(*KEYS.output), get(*KEYS.prompt)
+    if output_tokens is not None or prompt_tokens is not None:
+        facts.prompt_tokens, facts.output_tokens = count(prompt_tokens), count(output_tokens)
+        facts.total_tokens, facts.reasoning_tokens = count(get(*KEYS.total)), count(get(*KEYS.reasoning))
+        add_cached(facts, get(*KEYS.cache_read), get(*KEYS.cache_write))
+    value = get(OUTPUT_VALUE)
     output = parse(value) if isinstance(value, str) and value.startswith(("{", "[")) else None
     # LlamaIndex's and a user's own spans put the reply's text here, which may be JSON too.
-    is_text = value is not None and value == get("llm.output_messages.0.message.content")
+    is_text = value is not None and value == get(_FIRST_TEXT)
     if is_text or not _read_output(output, facts):
         facts.content = None
         _read_flat(span, facts)
-    if span.failed and not any(facts.reasons) and (raised := _AGENTS_ENDING.search(span.status_message or "", 0, 512)):
-        facts.reasons = (raised[1],)
+    if span.failed and not any(facts.reasons) and (raised := RAISED_ENDING.search(span.status_message or "", 0, 512)):
+        facts.reasons = (raised["reason"],)
     return facts
+
+
+def traits(span: SpanView, facts: Facts) -> Traits:
+    """A LlamaIndex stream's span is given the time at which its generator was made as its end."""
+    return _ENDS_EARLY if span.name.endswith(_LLAMA_INDEX_STREAMS) else ORDINARY
 
 
 def _read_output(output: Any, facts: Facts) -> bool:
@@ -59,10 +81,10 @@ def _read_output(output: Any, facts: Facts) -> bool:
 
 
 def _read_flat(span: SpanView, facts: Facts) -> None:
-    messages = flattened(span, "llm.output_messages.")
+    messages = flattened(span, MESSAGES)
     read_messages(map(_message, messages), facts)
     # An empty reply looks the same as one whose text was hidden, and LlamaIndex keeps a Responses stream's last event.
-    hidden = span.scope.endswith("llama_index") or span.attributes.get("output.value") in (None, "__REDACTED__")
+    hidden = span.scope.endswith("llama_index") or span.attributes.get(OUTPUT_VALUE) in (None, "__REDACTED__")
     empty = all(message.keys() <= {"message.role"} for message in messages)
     if (hidden and empty) or (span.name.startswith("OpenAIResponses.") and "stream" in span.name):
         doubt_text(facts.content)
@@ -79,3 +101,14 @@ def _message(message: dict[str, Any]) -> dict[str, Any]:
         calls.append(message.get("message.function_call_arguments_json"))
     parts = [{"type": "text", "content": text} for text in texts]
     return {"parts": parts + [{"type": "tool_call", "arguments": arguments} for arguments in calls]}
+
+
+DIALECT = Dialect(
+    name="openinference",
+    scopes=("openinference.",),
+    labels=(Label("openinference.span.kind", "LLM", "TOOL"),),
+    ignored_names=("_prepare_chat_with_tools",),  # LlamaIndex labels it LLM, and it calls nothing
+    keys=KEYS,
+    read=read,
+    traits=traits,
+)

@@ -5,39 +5,83 @@ from __future__ import annotations
 from typing import Any
 
 from ..contract.facts import Facts, count
-from ..providers.values import fields, items, parse, structured
+from ..providers.values import fields, first, items, parse, structured
+from . import semconv
+from .dialect import ORDINARY, Dialect, Label, Traits
 from .messages import doubt_calls, doubt_text, read_messages
 from .view import SpanView
 
+_PREFIX = "opentelemetry.instrumentation."
+ANTHROPIC, GEMINI, BEDROCK, LANGCHAIN = (
+    _PREFIX + name for name in ("anthropic", "google_generativeai", "bedrock", "langchain")
+)
+STREAMING_KEYS = ("gen_ai.is_streaming", "llm.is_streaming")
+OLD_LABEL = "llm.request.type"
 
-def repair_anthropic(span: SpanView, facts: Facts) -> None:
-    """A stream's count has the opening placeholder added to it, and that is not always 1."""
-    if span.attributes.get("gen_ai.is_streaming") or span.attributes.get("llm.is_streaming"):
+# Where a file names no scopes: an attribute, its value or None for any, and the instrumentation that it points to.
+_SIGNS = (
+    ("traceloop.association.properties.ls_model_type", None, LANGCHAIN),
+    ("gen_ai.provider.name", "gcp.gen_ai", GEMINI),
+    ("gen_ai.provider.name", "aws.bedrock", BEDROCK),
+)
+_ADDS_PLACEHOLDER = Traits(rewrites_counts=True)
+
+
+def repair(span: SpanView, facts: Facts) -> None:
+    scope = span.scope or _guess_scope(span)
+    if not scope.startswith((ANTHROPIC, GEMINI, BEDROCK, LANGCHAIN)):
+        return
+    if scope.startswith(ANTHROPIC):
+        _repair_anthropic(span, facts)
+    elif scope.startswith(GEMINI):
+        _repair_gemini(span, facts)
+    else:
+        _repair_blocks_as_text(span, facts)
+        if scope.startswith(LANGCHAIN):
+            _repair_langchain(facts)
+
+
+def traits(span: SpanView, facts: Facts) -> Traits:
+    """The span of Anthropic's `stream()` helper is not marked as a stream, and has a stream's wrong count."""
+    return _ADDS_PLACEHOLDER if span.scope.startswith(ANTHROPIC) else ORDINARY
+
+
+def omits_reason(span: SpanView) -> bool:
+    """Older releases keep the reason with the content, which may be switched off.
+
+    Under LangChain it loses Anthropic's reason, and LangChain takes a count only from the end of a reply.
+    """
+    return not span.failed and (OLD_LABEL in span.attributes or span.scope.startswith(LANGCHAIN))
+
+
+def _guess_scope(span: SpanView) -> str:
+    attributes = span.attributes
+    return next((scope for key, value, scope in _SIGNS if key in attributes and value in (None, attributes[key])), "")
+
+
+def _repair_anthropic(span: SpanView, facts: Facts) -> None:
+    """A stream's count has the opening placeholder added to it, whose size is not recorded."""
+    if first(span.attributes, *STREAMING_KEYS):
         facts.output_tokens = None
 
 
-def repair_gemini(span: SpanView, facts: Facts) -> None:
+def _repair_gemini(span: SpanView, facts: Facts) -> None:
     """Thoughts are left out of the output count, and a stream keeps only its last chunk's text."""
-    total = count(span.attributes.get("gen_ai.usage.total_tokens"))
-    if (
-        total is not None
-        and facts.prompt_tokens is not None
-        and total != facts.prompt_tokens + (facts.output_tokens or 0)
-    ):
+    total, prompt = count(first(span.attributes, *semconv.KEYS.total)), facts.prompt_tokens
+    if total is not None and prompt is not None and total != prompt + (facts.output_tokens or 0):
         facts.output_tokens = None
     doubt_text(facts.content)  # nothing on the span says whether it was a stream
 
 
-def repair_blocks_as_text(span: SpanView, facts: Facts) -> None:
+def _repair_blocks_as_text(span: SpanView, facts: Facts) -> None:
     """Under Bedrock and LangChain, reasoning and tool blocks are recorded as text that holds their JSON."""
     if facts.content and facts.content.head and "{" in facts.content.head:
-        messages = items(structured(span.attributes.get("gen_ai.output.messages")))
+        messages = items(structured(span.attributes.get(semconv.MESSAGES)))
         read_messages(({"parts": [*filter(_is_real, items(fields(each).get("parts")))]} for each in messages), facts)
 
 
-def repair_langchain(span: SpanView, facts: Facts) -> None:
+def _repair_langchain(facts: Facts) -> None:
     """Arguments that do not parse are left out, and each choice adds the whole call's counts."""
-    repair_blocks_as_text(span, facts)
     doubt_calls(facts.content)
     if len(facts.reasons) > 1:
         facts.output_tokens = facts.prompt_tokens = None
@@ -48,3 +92,14 @@ def _is_real(part: Any) -> bool:
     block = fields(parse(text)) if isinstance(text, str) and text.startswith("{") else fields(None)
     kinds = ("reasoning", "thinking", "redacted_thinking", "tool_use", "function_call")
     return block.get("type") not in kinds and block.get("reasoningContent") is None
+
+
+DIALECT = Dialect(
+    name="openllmetry",
+    scopes=(ANTHROPIC, GEMINI, BEDROCK, LANGCHAIN, _PREFIX + "openai", _PREFIX + "ollama"),
+    signs=tuple((key, value) for key, value, _ in _SIGNS),
+    labels=(Label(OLD_LABEL, semconv.GENERATIONS, weak=True), Label("traceloop.span.kind", tool="tool")),
+    repair=repair,
+    traits=traits,
+    omits_reason=omits_reason,
+)

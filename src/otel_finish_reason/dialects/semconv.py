@@ -8,38 +8,64 @@ from typing import Any
 import msgspec
 from msgspec.structs import astuple
 
-from ..contract.facts import Facts, content_of, count, label
+from ..contract.facts import LARGEST_COUNT, Facts, content_of, count, label
+from ..interrupts import pass_on_interrupt
 from ..providers.values import fields, first, items, listed, parse, structured
+from .dialect import Dialect, Keys, Label
 from .messages import add_cached, flattened, numbered, read_messages
 from .view import Attributes, SpanView
 
+OPERATION = "gen_ai.operation.name"
 OPERATIONS = frozenset(
     {"chat", "text_completion", "generate_content"}
-    | {"completion", "acompletion", "atext_completion", "responses", "aresponses", "anthropic_messages"}  # LiteLLM's
+    # Gateways put the name of their own function here.
+    | {"completion", "acompletion", "atext_completion", "responses", "aresponses", "anthropic_messages"}
 )
+GENERATIONS = "|".join(sorted(OPERATIONS))
+EXECUTE_TOOL = "execute_tool"
 CHOICE_EVENT = "gen_ai.choice"
 DETAILS_EVENT = "gen_ai.client.inference.operation.details"
+MESSAGES = "gen_ai.output.messages"
+RESPONSE_ID = "gen_ai.response.id"
+STOP_SEQUENCES = "gen_ai.request.stop_sequences"
+PROVIDER_KEYS = ("gen_ai.provider.name", "gen_ai.system")
+COMPLETIONS = "gen_ai.completion."
 
-_DETAILS = {
-    "gen_ai.request.choice.count": "choices",
-    "gen_ai.usage.completion_tokens": "output",
-    "gen_ai.usage.prompt_tokens": "prompt",
-    "gen_ai.usage.reasoning.output_tokens": "reasoning",
-    "gen_ai.usage.reasoning_tokens": "reasoning",
-    "gen_ai.usage.details.reasoning_tokens": "reasoning",
-    "llm.usage.reasoning_tokens": "reasoning",
-    "gen_ai.usage.cache_read.input_tokens": "cache_read",
-    "gen_ai.usage.cache_read_input_tokens": "cache_read",
-    "gen_ai.usage.cache_write.input_tokens": "cache_write",
-    "gen_ai.usage.cache_write_input_tokens": "cache_write",
-    "gen_ai.usage.cache_creation.input_tokens": "cache_write",
-    "gen_ai.usage.cache_creation_input_tokens": "cache_write",
-}
-_FLAT_KEYS = frozenset(
-    f"gen_ai.completion.0.{key}" for key in ("role", "content", "finish_reason", "tool_calls.0.name")
+KEYS = Keys(
+    cap=("gen_ai.request.max_tokens",),
+    output=("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
+    prompt=("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
+    total=("gen_ai.usage.total_tokens", "llm.usage.total_tokens"),
+    reasoning=(
+        "gen_ai.usage.reasoning.output_tokens",
+        "gen_ai.usage.reasoning_tokens",
+        "llm.usage.reasoning_tokens",
+        "gen_ai.usage.details.reasoning_tokens",
+    ),
+    cache_read=("gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"),
+    cache_write=(
+        "gen_ai.usage.cache_write.input_tokens",
+        "gen_ai.usage.cache_creation.input_tokens",
+        "gen_ai.usage.cache_creation_input_tokens",
+        "gen_ai.usage.cache_write_input_tokens",
+    ),
+    choices=("gen_ai.request.choice.count",),
+    model=("gen_ai.request.model", "gen_ai.response.model"),
+    reasons=("gen_ai.response.finish_reasons", "gen_ai.response.finish_reason", "anthropic.message.stop_reason"),
 )
+UNLABELLED = frozenset(KEYS.reasons[:2])
+"""A span that has no label at all is a generation if it has one of these."""
+
+CAP, OUTPUT, PROMPT, REASONS = KEYS.cap[0], KEYS.output[0], KEYS.prompt[0], KEYS.reasons[0]
+REQUEST_MODEL, _RESPONSE_MODEL = KEYS.model
+_PROVIDER, _OLD_PROVIDER = PROVIDER_KEYS
+_USUAL_KEYS = (REASONS, CAP, OUTPUT, PROMPT, REQUEST_MODEL, RESPONSE_ID, _PROVIDER, MESSAGES)
+_FLAT_KEYS = frozenset(f"{COMPLETIONS}0.{key}" for key in ("role", "content", "finish_reason", "tool_calls.0.name"))
 _FLAT_TEXT = frozenset({"role", "content", "finish_reason"})
-_RARE_KEYS = _FLAT_KEYS.union(_DETAILS)
+_DETAILS = frozenset(
+    {*KEYS.output[1:], *KEYS.prompt[1:], *KEYS.reasoning, *KEYS.cache_read, *KEYS.cache_write, *KEYS.choices}
+)
+_RARE_KEYS = _FLAT_KEYS | _DETAILS | {STOP_SEQUENCES}
 _APIS = {"gemini": "gemini", "gcp.gemini": "gemini", "vertex_ai": "vertex", "gcp.vertex_ai": "vertex"}
 _APIS |= {"x_ai": "xai", "xai": "xai", "vllm": "vllm"}
 
@@ -64,23 +90,18 @@ def read(span: SpanView) -> Facts:
     """Read whatever `gen_ai.*` attributes and events a generation has."""
     attributes = span.attributes
     get = attributes.get
-    reasons = get("gen_ai.response.finish_reasons")
+    reasons, cap, output, prompt, model, response_id, provider, messages = map(get, _USUAL_KEYS)
+    # This runs for nearly every generation, so values of the usual types are taken as they are.
     if type(reasons) is not tuple:
-        reasons = _as_reasons(reasons, attributes)
-    facts = Facts(
-        reasons,
-        count(get("gen_ai.request.max_tokens")),
-        count(get("gen_ai.usage.output_tokens")),
-        count(get("gen_ai.usage.input_tokens")),
-        None,
-        None,
-        None,
-        label(get("gen_ai.request.model") or get("gen_ai.response.model")),
-        label(get("gen_ai.response.id")),
-        provider if type(provider := get("gen_ai.provider.name") or get("gen_ai.system")) is str else None,
-    )
+        reasons = _as_reasons(attributes)
+    if not (type(cap) is type(output) is type(prompt) is int and 0 <= cap | output | prompt <= LARGEST_COUNT):
+        cap, output, prompt = count(cap), count(output), count(prompt)
+    if not (type(model) is type(response_id) is type(provider) is str and model and response_id):
+        model, response_id = label(model or get(_RESPONSE_MODEL)), label(response_id)
+        provider = label(provider or get(_OLD_PROVIDER))
+    facts = Facts(reasons, cap, output, prompt, None, None, None, model, response_id, provider)
     inner: Sequence[object] = ()
-    if (messages := get("gen_ai.output.messages")) is not None:
+    if messages is not None:
         inner = _read_output(messages, span, facts)
     elif span.events:
         inner = _read_events(span, facts)
@@ -97,12 +118,9 @@ def read(span: SpanView) -> Facts:
     return facts
 
 
-def _as_reasons(value: Any, attributes: Attributes) -> Sequence[object]:
-    """Reasons come as an array, as JSON text or as one bare value, under any of three keys."""
-    if value is None:
-        value = attributes.get("gen_ai.response.finish_reason")
-    if value is None:
-        value = attributes.get("anthropic.message.stop_reason")
+def _as_reasons(attributes: Attributes) -> Sequence[object]:
+    """Reasons come as an array, as JSON text or as one bare value."""
+    value = first(attributes, *KEYS.reasons)
     if isinstance(value, str) and value.startswith("["):
         parsed = parse(value.replace("'", '"'))
         value = value if parsed is None else parsed
@@ -114,8 +132,8 @@ def _read_output(value: Any, span: SpanView, facts: Facts) -> Sequence[object]:
         # Nearly every reply is one message of one part, which is worth reading without the general walk.
         try:
             ((part,), reason) = astuple(_decode_single(value)[0])
-        except (ValueError, RecursionError, msgspec.DecodeError):
-            pass
+        except (ValueError, RecursionError, msgspec.DecodeError) as error:
+            pass_on_interrupt(error)
         else:
             facts.content = content_of(part.content) if type(part) is _Text else content_of("", (part.arguments,))
             return (reason or None,)
@@ -135,7 +153,7 @@ def _holds_clipped(messages: Any, span: SpanView) -> bool:
 def _read_events(span: SpanView, facts: Facts) -> Sequence[object]:
     choices = []
     for name, event in span.events:
-        if name == DETAILS_EVENT and (messages := event.get("gen_ai.output.messages")) is not None:
+        if name == DETAILS_EVENT and (messages := event.get(MESSAGES)) is not None:
             return _read_output(messages, span, facts)
         if name == CHOICE_EVENT:
             choices.append(fields(structured(event.get("gen_ai.event.content")) or event))
@@ -146,8 +164,8 @@ def _read_events(span: SpanView, facts: Facts) -> Sequence[object]:
 
 
 def _read_flat(span: SpanView, facts: Facts) -> Sequence[object]:
-    """Older OpenLLMetry's `gen_ai.completion.N.*`."""
-    completions = flattened(span, "gen_ai.completion.")
+    """The older form, `gen_ai.completion.N.*`."""
+    completions = flattened(span, COMPLETIONS)
     if (
         len(completions) == 1
         and completions[0].keys() <= _FLAT_TEXT
@@ -171,10 +189,24 @@ def _flat_message(completion: dict[str, Any]) -> dict[str, Any]:
 
 
 def _read_details(attributes: Attributes, present: Set[str], facts: Facts) -> None:
-    found = {_DETAILS[key]: count(attributes[key]) for key in sorted(present) if key in _DETAILS}
-    if any(found.values()):
-        facts.choices, facts.reasoning_tokens = found.get("choices"), found.get("reasoning")
-        facts.total_tokens = count(first(attributes, "gen_ai.usage.total_tokens", "llm.usage.total_tokens"))
-        facts.output_tokens = found.get("output") if facts.output_tokens is None else facts.output_tokens
-        facts.prompt_tokens = found.get("prompt") if facts.prompt_tokens is None else facts.prompt_tokens
-        add_cached(facts, found.get("cache_read"), found.get("cache_write"))
+    if STOP_SEQUENCES in present:
+        stops = attributes[STOP_SEQUENCES]
+        facts.stop_sequences = items(structured(stops)) or listed(stops)
+    if facts.output_tokens is None:
+        facts.output_tokens = count(first(attributes, *KEYS.output))
+    if facts.prompt_tokens is None:
+        facts.prompt_tokens = count(first(attributes, *KEYS.prompt))
+    facts.choices = count(first(attributes, *KEYS.choices))
+    facts.total_tokens = count(first(attributes, *KEYS.total))
+    if not present.isdisjoint(KEYS.reasoning):
+        facts.reasoning_tokens = count(first(attributes, *KEYS.reasoning))
+    if not present.isdisjoint(KEYS.cache_read + KEYS.cache_write):
+        add_cached(facts, first(attributes, *KEYS.cache_read), first(attributes, *KEYS.cache_write))
+
+
+DIALECT = Dialect(
+    name="conventions",
+    labels=(Label(OPERATION, GENERATIONS, EXECUTE_TOOL),),
+    keys=KEYS,
+    events=(CHOICE_EVENT, DETAILS_EVENT),
+)

@@ -4,14 +4,28 @@ from __future__ import annotations
 
 from ..contract.facts import Facts, count
 from .blocks import read_blocks
-from .reply import Reply, add_counts
-from .values import Fields, fields, items
+from .deltas import ARGUMENTS, INDEX, TEXT, Delta
+from .reply import Reply, add_counts, error_in
+from .values import Fields, fields, first, items
 
 _KINDS = ("message", "message_start", "message_delta", "content_block_start", "content_block_delta")
 _INPUT_KEYS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
 class Anthropic(Reply):
+    last_event_mark = b"message_stop"
+    deltas = (
+        Delta({"type": "content_block_delta", "delta": {"text": TEXT}}),
+        Delta({"type": "content_block_delta", "delta": {"thinking": TEXT, "text": None}}),
+        Delta(
+            {
+                "type": "content_block_delta",
+                "index": INDEX,
+                "delta": {"partial_json": ARGUMENTS, "text": None, "thinking": None},
+            }
+        ),
+    )
+
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
         self._inputs: dict[str, object] = {}
@@ -20,7 +34,7 @@ class Anthropic(Reply):
     def recognises(body: Fields) -> bool:
         kind = body.get("type")
         if kind == "message":  # an output item of OpenAI's Responses API has this type too
-            return body.get("status") is None
+            return body.get("status") is None and first(body, "stop_reason", "usage", "model") is not None
         return kind in _KINDS or (body.get("stop_reason") is not None and body.get("content") is not None)
 
     def read(self, body: Fields) -> None:
@@ -29,6 +43,8 @@ class Anthropic(Reply):
             delta = fields(body.get("delta"))
             if (text := delta.get("text")) is not None:
                 self.transcript.text(text)
+            elif (thinking := delta.get("thinking")) is not None:
+                self.transcript.reasoning(thinking)
             elif self.transcript.has_call(index := count(body.get("index")) or 0):
                 self.transcript.tool_call(delta.get("partial_json") or "", key=index)
         elif kind == "content_block_start":
@@ -45,8 +61,8 @@ class Anthropic(Reply):
             self._read_ending(fields(body.get("delta")).get("stop_reason"), fields(body.get("usage")))
         elif kind == "message_stop":
             self.done = True
-        elif kind == "error":
-            self.fail(body.get("error"))
+        elif error := error_in(body):
+            self.fail(error)
         elif kind in ("message", None):
             self.identify(body.get("id"), body.get("model"))
             self.facts.several_passes |= read_blocks(body.get("content"), self.transcript)
@@ -56,13 +72,17 @@ class Anthropic(Reply):
     def _read_inputs(self, usage: Fields) -> None:
         self._inputs.update((key, value) for key in _INPUT_KEYS if (value := usage.get(key)) is not None)
         self.facts.prompt_tokens = add_counts(*self._inputs.values())
+        self.facts.cached_tokens = add_counts(*map(self._inputs.get, _INPUT_KEYS[1:]))
 
     def _read_ending(self, reason: object, usage: Fields) -> None:
         self._read_inputs(usage)
         if not reason and not self.reasons:
             return  # a snapshot of a stream that never ended still holds the placeholder
-        self.reasons[0] = reason or self.reasons[0]
-        self.facts.output_tokens = count(usage.get("output_tokens"))
+        if reason:
+            self.end_choice(0, reason)
+        if (output := count(usage.get("output_tokens"))) is None:
+            return
+        self.facts.output_tokens = output
         self.facts.reasoning_tokens = count(fields(usage.get("output_tokens_details")).get("thinking_tokens"))
         self.facts.several_passes |= ran_server_tools(usage)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..contract.facts import label
+from ..contract.reasons import listed_reason
 from .anthropic import ran_server_tools
 from .blocks import read_blocks
 from .openai_responses import native_reason
@@ -37,6 +38,9 @@ class LangChain(Reply):
             if usage := message.get("usage_metadata"):  # every choice repeats the whole call's
                 read_usage(fields(usage), self.facts)
             self._read_content(first(message, "content") or generation.get("text"), message, index)
+        if len(self.reasons) == 1 and self.reasons[0] and listed_reason(self.reasons[0]) is None:
+            # A stream's choices are joined into one message, with one reason for all, such as `stopstop`.
+            self.reasons = dict.fromkeys(range(min(self.facts.choices or 1, MOST_CHOICES)), self.reasons[0])
         self.done = True
 
     def _read_content(self, content: object, message: Fields, index: int) -> None:

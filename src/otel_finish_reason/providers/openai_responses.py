@@ -2,51 +2,88 @@
 
 from __future__ import annotations
 
-from ..contract.facts import count
-from .blocks import read_blocks
-from .reply import Reply, read_usage
-from .transcript import Transcript
-from .values import Fields, fields
+from typing import Any
 
-_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+from ..contract.facts import Facts, count, label
+from .blocks import read_blocks
+from .deltas import ARGUMENTS, INDEX, TEXT, Delta
+from .reply import Reply, error_in, read_usage
+from .transcript import Transcript
+from .values import Fields, fields, items
+
+UNFINISHED = ("queued", "in_progress")
+_FIRST_EVENTS = ("response.created", "response.queued", "response.in_progress")
+_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.cancelled", "response.done")
 
 
 class OpenAIResponses(Reply):
+    last_event_mark = b"usage"
+    deltas = (
+        Delta({"type": "response.output_text.delta", "delta": TEXT}),
+        Delta({"type": "response.function_call_arguments.delta", "output_index": INDEX, "delta": ARGUMENTS}),
+        Delta({"type": "response.reasoning_summary_text.delta", "delta": TEXT}),
+    )
+
+    def __init__(self, facts: Facts) -> None:
+        super().__init__(facts)
+        self._streamed_calls: set[int] = set()
+        """The output index of each call whose arguments came in pieces."""
+
     @staticmethod
     def recognises(body: Fields) -> bool:
-        kind = body.get("type")
-        return body.get("object") == "response" or (isinstance(kind, str) and kind.startswith("response."))
+        if isinstance(kind := body.get("type"), str):
+            return kind.startswith("response.")
+        if body.get("object") is None and body.get("status") is not None:  # some gateways leave out `object`
+            return isinstance(body.get("output"), list) and body.get("model") is not None
+        return bool(body.get("object") == "response")
 
     def read(self, body: Fields) -> None:
         kind = body.get("type")
         if kind in ("response.output_text.delta", "response.refusal.delta"):
             self.transcript.text(body.get("delta"))
         elif kind == "response.function_call_arguments.delta":
-            self.transcript.tool_call(body.get("delta"), key=count(body.get("output_index")) or 0)
+            self._streamed_calls.add(index := _index(body))
+            self.transcript.tool_call(body.get("delta"), key=index)
+        elif kind == "response.reasoning_text.delta":
+            self.transcript.reasoning(body.get("delta"))
         elif kind == "response.output_item.added":
-            item = fields(body.get("item"))
-            if item.get("type") == "function_call":
-                self.transcript.tool_call("", key=count(body.get("output_index")) or 0)
-            elif item.get("type") != "message":
-                read_blocks([item], self.transcript)
-        elif kind == "response.created":
+            self._begin_item(fields(body.get("item")), _index(body))
+        elif kind == "response.output_item.done":
+            self._end_item(fields(body.get("item")), _index(body))
+        elif kind in _FIRST_EVENTS:
             self._read_head(fields(body.get("response")))
         elif kind in _LAST_EVENTS:
             self._read_whole(fields(body.get("response")))
-        elif kind == "error":
-            self.fail(body.get("error") or {"code": body.get("code")})
-        elif kind is None:
+        elif kind is None and OpenAIResponses.recognises(body):
             self._read_whole(body)
+        elif error := error_in(body):
+            self.fail(error)
+
+    def _begin_item(self, item: Fields, index: int) -> None:
+        if item.get("type") == "function_call":
+            self.transcript.tool_call("", key=index)
+        elif item.get("type") != "message":
+            read_blocks([item], self.transcript)
+
+    def _end_item(self, item: Fields, index: int) -> None:
+        """Some servers send an item only whole."""
+        if item.get("type") == "function_call" and index not in self._streamed_calls:
+            self.transcript.tool_call(item.get("arguments"), key=index)
+        elif item.get("type") == "message" and not self.transcript.has_text():
+            read_blocks([item], self.transcript)
 
     def _read_head(self, response: Fields) -> None:
         self.identify(response.get("id"), response.get("model"))
         self.facts.max_tokens = self.facts.max_tokens or count(response.get("max_output_tokens"))
+        self.in_background |= response.get("background") is True
 
     def _read_whole(self, response: Fields) -> None:
         self._read_head(response)
+        if self.in_background and response.get("status") in UNFINISHED:
+            return
         if output := response.get("output"):  # some servers stream the output and leave it out here
             self.transcript = Transcript()
-            read_blocks(output, self.transcript)
+            read_blocks(_without_answered_calls(output), self.transcript)
         self.reasons[0] = native_reason(response)
         read_usage(fields(response.get("usage")), self.facts)
         if response.get("error") or response.get("status") == "failed":
@@ -57,3 +94,21 @@ class OpenAIResponses(Reply):
 def native_reason(response: Fields) -> object:
     """`incomplete` alone may be a cut or a filter, so the detail comes first."""
     return fields(response.get("incomplete_details")).get("reason") or response.get("status")
+
+
+def _index(event: Fields) -> int:
+    return count(event.get("output_index")) or 0
+
+
+def _without_answered_calls(output: Any) -> list[Any]:
+    """A call whose output is in the same response was run by the server, and asks nothing of the client."""
+    answered: set[str | None] = set()
+    kept = []
+    for item in reversed(items(output)):
+        kind, call_id = fields(item).get("type"), label(fields(item).get("call_id"))
+        if call_id is not None and isinstance(kind, str) and kind.endswith("_output"):
+            answered.add(call_id)
+        elif call_id in answered:
+            continue
+        kept.append(item)
+    return kept[::-1]

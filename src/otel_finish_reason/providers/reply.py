@@ -2,21 +2,35 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
 from ..contract.facts import Facts, count, label
-from ..contract.reasons import NATIVE_REASONS, normalise
+from ..contract.reasons import NATURAL, listed_reason
+from .deltas import Delta
 from .transcript import Transcript
 from .values import Decode, Fields, fields, first
 
 MOST_CHOICES = 1024
 
+# OpenAI, and Groq in JSON mode, answer some cuts with an error that only its words tell from others.
+_CUT_MESSAGE = re.compile("max_tokens or model output limit was reached|^max completion tokens reached before")
+
 
 class Reply:
     """One reply being read. `read` takes the whole of it, or each event of its stream in turn."""
+
+    last_event_mark = b""
+    """Bytes that a stream's last events hold and few others do. Chunks without them can wait to be parsed."""
+    deltas: Sequence[Delta] = ()
+    """The kinds of event that come in long runs. A run is merged before it is given to `read`."""
+    is_generation = True
+    """False where the server answered a request that generates nothing, such as one to load a model."""
+    in_background = False
+    """The server works on whether or not anyone listens, and the result can be fetched any number of times."""
 
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
@@ -35,12 +49,18 @@ class Reply:
     def read(self, body: Fields) -> None:
         raise NotImplementedError
 
+    def close(self) -> None:
+        """Note the server's own mark of the end of its stream."""
+        self.done = True
+
     def finish(self) -> Facts:
         """Return the facts of all that was read."""
         cut: Sequence[int] = ()
+        if self.facts.choices and self.reasons:
+            self._count_choices()
         if len(self.reasons) > 1:
             self.facts.reasons = [self.reasons[choice] for choice in sorted(self.reasons)]
-            cut = [choice for choice, reason in self.reasons.items() if _is_length(reason)]
+            cut = [choice for choice, reason in self.reasons.items() if listed_reason(reason) == "length"]
         elif self.reasons:
             self.facts.reasons = list(self.reasons.values())
         self.facts.content = self.transcript.content(cut)
@@ -54,10 +74,57 @@ class Reply:
     def all_choices_ended(self) -> bool:
         return len(self.reasons) >= (self.facts.choices or 1) and all(self.reasons.values())
 
+    def has_ending(self) -> bool:
+        """Tell whether the reply has said how it ended, though its counts may be still to come."""
+        return self.done or self.all_choices_ended()
+
+    def end_choice(self, choice: int, reason: object) -> None:
+        """Note a choice's reason. Some servers close every stream with a stop, which does not undo a cut."""
+        earlier = self.reasons.get(choice)
+        if not (earlier and is_natural(reason) and listed_reason(earlier) in ("length", "content_filter")):
+            self.reasons[choice] = reason
+
     def fail(self, error: Any) -> None:
         """Note an error that the server sent. Its message is never kept."""
-        self.facts.error_type = label(first(fields(error), "type", "status", "code")) or "error"
         self.done = True
+        if says_cut(error):
+            self.reasons[0] = "length"
+            self.transcript.text_known &= self.transcript.has_text()
+            return
+        self.facts.error_type = (
+            self.facts.error_type or label(first(fields(error), "type", "status", "code")) or "error"
+        )
+        # The server has taken back any stop that it sent first.
+        self.reasons = {choice: None if is_natural(reason) else reason for choice, reason in self.reasons.items()}
+
+    def _count_choices(self) -> None:
+        """Believe the reply over the request: a list of prompts gives more than `n`, and a gateway may give one."""
+        complete = all(self.reasons.values()) and (self.done or self.facts.output_tokens is not None)
+        if complete or len(self.reasons) > (self.facts.choices or 1):
+            self.facts.choices = len(self.reasons)
+
+
+def is_natural(reason: object) -> bool:
+    return listed_reason(reason) in NATURAL
+
+
+def error_in(body: Fields) -> Any:
+    """Return the error that a reply or an event holds or is, in any server's form."""
+    if error := body.get("error"):
+        return error
+    if body.get("object") == "error":
+        return body
+    if body.get("type") == "error":
+        return {"code": body.get("code")}
+    if code := fields(body.get("base_resp")).get("status_code"):  # MiniMax
+        return {"code": code}
+    return None
+
+
+def says_cut(error: Any) -> bool:
+    """Tell whether an error reports that the output limit was reached."""
+    words = map(fields(error).get, ("message", "failed_generation"))
+    return any(isinstance(text, str) and _CUT_MESSAGE.search(text) for text in words)
 
 
 def choice_index(value: object, position: int) -> int:
@@ -78,7 +145,3 @@ def add_counts(*values: object) -> int | None:
     """Sum the counts that were reported; None where none was."""
     known = [number for number in map(count, values) if number is not None]
     return count(sum(known)) if known else None
-
-
-def _is_length(reason: object) -> bool:
-    return isinstance(reason, str) and NATIVE_REASONS.get(normalise(reason)) == "length"

@@ -1,4 +1,4 @@
-"""The cap, the number of choices and the model, in a request to any API."""
+"""The cap, the number of choices, the stop sequences and the model, in a request to any API."""
 
 from __future__ import annotations
 
@@ -7,22 +7,25 @@ from typing import Any
 import msgspec
 
 from ..contract.facts import Facts, count, label
-from .values import Fields, fields, skimmer
+from .values import Fields, fields, listed, skimmer
 
 CAP_KEYS = (
     *("max_completion_tokens", "max_output_tokens", "max_tokens", "maxOutputTokens", "maxTokens", "num_predict"),
     *("max_new_tokens", "maxTokenCount", "max_gen_len", "max_tokens_to_sample", "n_predict", "num_output"),
 )
-_CHOICE_KEYS = ("n", "candidateCount", "candidate_count")
-_GROUPS = (
+CHOICE_KEYS = ("n", "candidateCount", "candidate_count", "num_generations", "numResults")
+STOP_KEYS = ("stop", "stop_sequences", "stopSequences")
+_RARE_KEYS = frozenset((*CHOICE_KEYS, *STOP_KEYS))
+GROUPS = (
     *("options", "generationConfig", "generation_config", "config", "inferenceConfig", "textGenerationConfig"),
     *("model_kwargs", "extra_body"),
 )
-_GROUP_KEYS = frozenset(_GROUPS)
-_PROMPT_KEYS = ("messages", "prompt", "input", "contents")
+_GROUP_KEYS = frozenset(GROUPS)
+_PROMPT_KEYS = ("messages", "prompt", "input", "contents", "message", "inputText")
+_OTHER_KEYS = ("model", "model_name", "best_of", "anthropic_version", "agent", "background", "promptVariables")
 
 skim_request = skimmer(
-    dict.fromkeys((*CAP_KEYS, *_CHOICE_KEYS, *_GROUPS, "model", "model_name", "best_of", "anthropic_version"), Any)
+    dict.fromkeys((*CAP_KEYS, *CHOICE_KEYS, *STOP_KEYS, *GROUPS, *_OTHER_KEYS), Any)
     | dict.fromkeys(_PROMPT_KEYS, msgspec.Raw)
 )
 """Decode a request without building its prompt."""
@@ -35,7 +38,7 @@ def read_request(request: Any, facts: Facts) -> None:
     facts.model = facts.model or label(request.get("model") or request.get("model_name"))
     _read_settings(request, facts)
     if not _GROUP_KEYS.isdisjoint(request):
-        for name in _GROUPS:
+        for name in GROUPS:
             if group := request.get(name):
                 _read_settings(fields(group), facts)
     # OpenAI bills every candidate that `best_of` sampled, and returns only `n`.
@@ -43,6 +46,20 @@ def read_request(request: Any, facts: Facts) -> None:
         facts.several_passes = True
 
 
+def asks_for_no_tokens(request: Fields) -> bool:
+    """Tell whether the cap is 0, as in a request that only fills a prompt cache or scores a prompt."""
+    groups = [request, *(fields(group) for group in map(request.get, GROUPS) if group)]
+    return any(0 in map(settings.get, CAP_KEYS) for settings in groups)
+
+
 def _read_settings(settings: Fields, facts: Facts) -> None:
-    facts.max_tokens = facts.max_tokens or count(next(filter(None, map(settings.get, CAP_KEYS)), None))
-    facts.choices = facts.choices or count(next(filter(None, map(settings.get, _CHOICE_KEYS)), None))
+    facts.max_tokens = facts.max_tokens or count(_first_set(settings, CAP_KEYS))
+    if type(settings) is dict and _RARE_KEYS.isdisjoint(settings):
+        return
+    facts.choices = facts.choices or count(_first_set(settings, CHOICE_KEYS))
+    if not facts.stop_sequences and (stops := _first_set(settings, STOP_KEYS)):
+        facts.stop_sequences = [stop for stop in listed(stops) if isinstance(stop, str)]
+
+
+def _first_set(settings: Fields, names: tuple[str, ...]) -> Any:
+    return next(filter(None, map(settings.get, names)), None)

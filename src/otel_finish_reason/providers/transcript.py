@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable
 from hashlib import sha256
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from ..contract.facts import HEAD_BYTES, Content, content_of, utf8
+from ..contract.looping import TAIL_CHARACTERS
 
 if TYPE_CHECKING:
     from hashlib import _Hash
@@ -16,18 +18,23 @@ HELD_CHARACTERS = 8 * 2**20
 
 _PIECE_COST = 8  # an empty piece takes memory too
 _PIECES_PER_HASH = 256
+_LONG_PIECE = 256  # such as a run of events that have been merged
 
 
 class Transcript:
     """Choices are numbered from 0. A tool call is named by its choice and any key."""
 
-    __slots__ = ("_calls", "_first", "_hash", "_head", "_held", "_in_call", "_later", "_overflowed", "text_known")
+    __slots__ = (
+        *("_calls", "_first", "_hash", "_head", "_held", "_in_call", "_later", "_other", "_overflowed"),
+        *("_reasoning", "_tail", "text_known"),
+    )
 
     def __init__(self) -> None:
         self.text_known = True
         self._first: list[str] = []
         self._hash: _Hash | None = None
-        self._head = ""
+        self._head = self._tail = self._reasoning = ""
+        self._other = False
         self._later: dict[int, list[str]] = {}
         self._calls: dict[tuple[int, Hashable], list[str] | None] = {}
         self._in_call: set[int] = set()
@@ -41,9 +48,9 @@ class Transcript:
         if self._in_call:
             self._in_call.discard(choice)
         if not choice:
-            self._first.append(piece)
-            if len(self._first) >= _PIECES_PER_HASH:
+            if len(self._first) >= _PIECES_PER_HASH or (self._first and len(piece) >= _LONG_PIECE):
                 self._fold()
+            self._first.append(piece)
         elif self._hold(piece):
             self._later.setdefault(choice, []).append(piece)
         else:
@@ -66,16 +73,32 @@ class Transcript:
         """Tell whether this tool call has begun."""
         return (choice, key) in self._calls
 
+    def has_text(self) -> bool:
+        return bool(self._first or self._head or self._later)
+
+    def reasoning(self, piece: object = None, choice: int = 0) -> None:
+        """Note reasoning. Its end is kept, since a model can loop there and never come to reply."""
+        if self._in_call:
+            self._in_call.discard(choice)
+        if type(piece) is str and not choice:
+            self._reasoning = (self._reasoning + piece)[-TAIL_CHARACTERS:]
+
     def other(self, choice: int = 0) -> None:
-        """Note output that is neither visible text nor a call for the client to run, such as reasoning."""
+        """Note any other output, such as an image, audio or the work of a tool that the server ran."""
         self._in_call.discard(choice)
+        self._other = True
 
     def content(self, cut: Collection[int] = ()) -> Content:
         """Summarise what has arrived. `cut` names the choices known to be cut, where only some were."""
         if not self._calls and not self._later and self._hash is None:
-            return content_of("".join(self._first) if self.text_known else None)
+            text = "".join(self._first)
+            content = content_of(text if self.text_known else None)
+            if not text and self.text_known:
+                content.other_output = self._other
+                content.tail = self._reasoning
+            return content
         names = sorted(self._calls, key=lambda name: name[0])
-        arguments = [None if (pieces := self._calls[name]) is None else "".join(pieces) for name in names]
+        arguments = [None if (pieces := self._calls[name]) is None else _joined(pieces) for name in names]
         ends_in_call = not self._in_call.isdisjoint(cut) if cut else bool(self._in_call)
         text = "".join(self._first)
         if self._later:
@@ -87,16 +110,24 @@ class Transcript:
             whole = self._hash.copy()
             whole.update(utf8(text))
             content.text_sha256 = whole.hexdigest()
+        if not ends_in_call and self.text_known:
+            content.tail = self._end_of(min(cut, default=0))
         if self._overflowed:
             content.tool_args_sha256 = None
         return content
+
+    def _end_of(self, choice: int) -> str:
+        pieces = self._later.get(choice, []) if choice else [self._tail, *self._first]
+        return "".join(pieces)[-TAIL_CHARACTERS:]
 
     def _hold(self, piece: str) -> bool:
         self._held += len(piece) + _PIECE_COST
         return self._held <= HELD_CHARACTERS
 
     def _fold(self) -> None:
-        text = "".join(self._first)
+        """Hash the first choice's text so far, and let go of all but its ends."""
+        if not (text := "".join(self._first)):
+            return
         self._first.clear()
         if "\ud800" <= text[-1] <= "\udbff":  # the pair's other half may be in the next piece
             self._first.append(text[-1])
@@ -104,3 +135,10 @@ class Transcript:
         self._hash = self._hash or sha256()
         self._hash.update(utf8(text))
         self._head = (self._head + text[:HEAD_BYTES])[:HEAD_BYTES]
+        self._tail = (self._tail + text[-TAIL_CHARACTERS:])[-TAIL_CHARACTERS:]
+
+
+def _joined(pieces: list[str]) -> str:
+    """Return a call's arguments. Some servers send all of them so far in every piece."""
+    resent = all(later.startswith(earlier) for earlier, later in pairwise(filter(None, pieces)))
+    return max(pieces, key=len, default="") if resent else "".join(pieces)

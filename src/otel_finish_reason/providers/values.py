@@ -9,6 +9,8 @@ from typing import Any, Protocol, TypedDict
 
 import msgspec
 
+from ..interrupts import pass_on_interrupt
+
 Decode = Callable[[Any], Any]
 
 
@@ -50,6 +52,11 @@ def items(value: Any) -> Sequence[Any]:
     return ()
 
 
+def first_item(value: Any) -> Fields:
+    """Return the fields of a list's first item."""
+    return fields(found[0]) if (found := items(value)) else _NOTHING
+
+
 def listed(value: Any) -> Sequence[Any]:
     """Return one value, or a list of them, as a list; None is no value."""
     return () if value is None else value if isinstance(value, (list, tuple)) else (value,)
@@ -63,16 +70,22 @@ def first(source: Fields, *names: str) -> Any:
     return None
 
 
+def has_any(source: Fields, *names: str) -> bool:
+    """Tell whether one of these fields is there. In JSON a null counts, as a stream's reason is until its end."""
+    return not source.keys().isdisjoint(names) if type(source) is dict else first(source, *names) is not None
+
+
 def parse(text: str | bytes | bytearray, decode: Decode = msgspec.json.decode) -> Any:
     """Return the JSON value in `text`, or None where there is none."""
     try:
         return decode(text)
-    except (ValueError, RecursionError, msgspec.DecodeError):
-        pass
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        pass_on_interrupt(error)
     try:
         # Python programs write lone surrogates, NaN and Infinity, which only this parser takes.
         return json.loads(text)
-    except (ValueError, RecursionError):
+    except (ValueError, RecursionError) as error:
+        pass_on_interrupt(error)
         return None
 
 

@@ -7,8 +7,10 @@ import re
 import stat
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from ..interrupts import pass_on_interrupt
 from . import forks
 from .faults import logger
 
@@ -58,6 +60,7 @@ class AuditFile:
                 if self._fsync and self._regular:
                     os.fsync(self._fd)
             except OSError as error:
+                pass_on_interrupt(error)
                 self._note_loss(error, lines[written:].lstrip(b"\n").count(b"\n"))
                 return False
             if self._lost:
@@ -90,11 +93,12 @@ class AuditFile:
             status = os.stat(self._path)
             if status.st_ino == self._inode and status.st_dev == self._device and self._fd >= 0:
                 return status.st_size
-        except OSError:
-            pass
+        except OSError as error:
+            pass_on_interrupt(error)
         try:
             opened = os.open(self._path, _FLAGS, 0o600)
-        except OSError:
+        except OSError as error:
+            pass_on_interrupt(error)
             if self._fd >= 0 and (status := os.fstat(self._fd)).st_nlink:
                 return status.st_size  # it was renamed and nothing can take its place: the old file keeps records
             raise
@@ -108,7 +112,7 @@ class AuditFile:
         """Tell whether the file ends inside a line that nobody is still writing."""
         while self._regular and not self._starts_line(size):
             # The size grows page by page during another process's write. Touching the file waits for that write.
-            with suppress(OSError):
+            with _ignoring_os_errors():
                 os.utime(self._fd if os.utime in os.supports_fd else self._path)
             size, before = os.fstat(self._fd).st_size, size
             if size == before:
@@ -143,5 +147,13 @@ class AuditFile:
     def _close(self) -> None:
         descriptor, self._fd = self._fd, -1
         if descriptor >= 0:
-            with suppress(OSError):
+            with _ignoring_os_errors():
                 os.close(descriptor)
+
+
+@contextmanager
+def _ignoring_os_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        pass_on_interrupt(error)  # a time-out's handler raises TimeoutError, which is one

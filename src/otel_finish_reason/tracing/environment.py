@@ -1,12 +1,10 @@
-"""Options from `OTEL_PYTHON_FINISH_REASON_*` variables, and the exporter that is set up by them alone."""
+"""Options from `OTEL_PYTHON_FINISH_REASON_*` variables."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable
 from typing import Any
-
-from .exporter import JsonlSpanExporter
 
 PREFIX = "OTEL_PYTHON_FINISH_REASON_"
 _FLAGS = {"true": True, "1": True, "false": False, "0": False}
@@ -29,7 +27,7 @@ def _pairs(text: str) -> dict[str, str]:
     return {key.strip(): value.strip() for key, _, value in pairs}
 
 
-_RECORD_OPTIONS: dict[str, Callable[[str], Any]] = {
+RECORD_OPTIONS: dict[str, Callable[[str], Any]] = {
     "slots": _pairs,
     "reasons": _pairs,
     "require": _names,
@@ -37,7 +35,7 @@ _RECORD_OPTIONS: dict[str, Callable[[str], Any]] = {
     "keep_text": _flag,
     "fsync": _flag,
 }
-_OPTIONS = _RECORD_OPTIONS | {"audit": str, "truncated_is_error": _flag, "on_violation": str.lower}
+_OPTIONS = RECORD_OPTIONS | {"audit": str, "labels": _names, "truncated_is_error": _flag, "on_violation": str.lower}
 
 
 def options_from_environment() -> dict[str, Any]:
@@ -50,12 +48,3 @@ def options_from_environment() -> dict[str, Any]:
             except ValueError as error:
                 raise ValueError(f"{PREFIX}{name.upper()} is {text!r}: {error}") from None
     return options
-
-
-class EnvironmentExporter(JsonlSpanExporter):
-    """The exporter behind `OTEL_TRACES_EXPORTER=finish_reason_jsonl`. Keywords from a configuration file win."""
-
-    def __init__(self, **given: Any) -> None:
-        found = options_from_environment()
-        options = {name: value for name, value in found.items() if name in _RECORD_OPTIONS}
-        super().__init__(**{"path": found.get("audit", "generations.jsonl"), **options, **given})

@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from ..contract.policy import Policy
 from ..contract.record import Record
-from ..dialects import MARKERS, stored
+from ..dialects import may_matter, own_attributes
 from . import sdk
+from .audit_file import AuditFile
+from .compatibility import check_sdk
+from .ended_spans import EndedSpans
+from .environment import RECORD_OPTIONS, options_from_environment
 from .faults import report
-from .recorder import Recorder
+from .open_spans import is_local_root
 
 
 class JsonlSpanExporter(SpanExporter):
@@ -39,36 +44,52 @@ class JsonlSpanExporter(SpanExporter):
         fsync: bool = False,
     ) -> None:
         policy = Policy(slots=slots, reasons=reasons, require=require, token_counts=token_counts, keep_text=keep_text)
-        self._recorder = Recorder(policy, path, fsync)
+        check_sdk()
+        self._file = AuditFile(path, fsync=fsync)
+        self._ended = EndedSpans(policy, self._file)
         self._as_noted = token_counts and not keep_text
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        recorder = self._recorder
         records: list[Record] = []
         whole = True
         for span in spans:
             try:
-                record, audit = sdk.note_on(span) or (None, None)
-                if audit == recorder.path:
-                    continue  # the processor writes this call to the same file
-                attributes = sdk.attributes_of(span)
-                if record and self._as_noted and record.text_head is None and stored.JOINED not in attributes:
-                    records.append(record)
-                elif recorder.ledger.beneath or not MARKERS.isdisjoint(attributes):
-                    records += recorder.ended(sdk.view_of(span, attributes), sdk.is_local_root(span), record)
+                records += self._records_of(span)
             except Exception as error:
                 report("reading a span", error)
                 whole = False
         try:
-            whole &= recorder.write(records)
+            whole &= self._ended.write(records)
         except Exception as error:
             report("writing records", error)
             whole = False
         return SpanExportResult.SUCCESS if whole else SpanExportResult.FAILURE
 
     def force_flush(self, timeout_millis: int = 30000) -> bool:
-        """Write the records that are waiting for another span."""
-        return self._recorder.flush()
+        """Write the records that are waiting for another span. A provider's own flush does not call this."""
+        return self._ended.flush()
 
     def shutdown(self) -> None:
-        self._recorder.close()
+        self._ended.flush()
+        self._file.close()
+
+    def _records_of(self, span: ReadableSpan) -> Sequence[Record]:
+        noted, audit, _ = sdk.note_on(span) or (None, None, None)
+        if audit == self._file.pattern:
+            return ()  # the processor writes this call to the same file
+        attributes = sdk.attributes_of(span)
+        if noted and self._as_noted and not noted.policy.keep_text and own_attributes.JOINED not in attributes:
+            return (noted.record(),)
+        if not self._ended.tracker.watched_spans and not may_matter(span.name, attributes):
+            return ()
+        view = sdk.view_of(span, attributes, sdk.service_of(span.resource))
+        return self._ended.add(view, is_local_root(span), noted)
+
+
+class EnvironmentExporter(JsonlSpanExporter):
+    """The exporter behind `OTEL_TRACES_EXPORTER=finish_reason_jsonl`. Keywords from a configuration file win."""
+
+    def __init__(self, **given: Any) -> None:
+        found = options_from_environment()
+        options = {name: value for name, value in found.items() if name in RECORD_OPTIONS}
+        super().__init__(**{"path": found.get("audit", "generations.jsonl"), **options, **given})

@@ -1,134 +1,183 @@
-"""A ledger made safe for threads, with the file that its records go to and the clock that ends its waits."""
+"""Turn spans, replies and blocks into observations for the tracker, as they end."""
 
 from __future__ import annotations
 
-import os
-import threading
-import time
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
+from time import monotonic
+from typing import Any
 
-import msgspec
-
-from ..calls.call import Call
-from ..calls.ledger import Ledger, says_nothing
-from ..calls.offline import sight
-from ..contract.derive import text_head, withhold_counts
-from ..contract.facts import REQUEST_ONLY
-from ..contract.policy import Policy
-from ..contract.record import Record, encode_lines
-from ..dialects import SpanView, read_span
-from ..dialects.stored import SPAN_TYPE
-from . import forks
-from .audit_file import AuditFile
-from .faults import report
-
-WAIT = 5.0
-"""Seconds that a record waits for another span of its call."""
-
-STREAM_WAIT = 120.0
-"""The same, where that span comes only when a stream has been read."""
-
-_TICK = 0.25
+from ..calls.call import IN_FLIGHT, RECORDED, Call, Observation, Wait
+from ..calls.evidence import must_be_kept
+from ..contract.derive import judge
+from ..contract.facts import Content, Facts
+from ..dialects import SpanView, Traits, is_tool, read_span
+from ..dialects.own_attributes import CONTRACT
+from ..dialects.semconv import REQUEST_MODEL
+from . import expectation, sdk
+from . import scope as scopes
+from .ended_spans import EndedSpans
+from .labels import Service
+from .open_spans import id_of, is_local_root
+from .options import Settings
+from .own_spans import LateSpan
+from .publisher import Note, OpenCalls, Publisher, drop_text
 
 
-class Recorder:
-    """Change `ledger` under `lock`, call its `take` before letting go of it, and `write` what that gave."""
+class Recorder(Publisher):
+    """The work of one processor."""
 
-    def __init__(
+    def __init__(self, settings: Settings, calls: OpenCalls) -> None:
+        super().__init__(settings, calls)
+        self._judged_elsewhere: EndedSpans | None = None
+
+    def span_ending(self, span: Any, attributes: dict[str, Any]) -> None:
+        """Handle any span that may matter. `attributes` are its own, to write in."""
+        calls, is_judged = self.calls, CONTRACT in attributes
+        if is_judged and not calls.runs.traces and calls.left_note(sdk.note_on(span)):
+            return  # the span of a reply or a block, which has all that we would add
+        service = self.settings.labeller.service(span._resource)
+        view = sdk.view_of(span, attributes, service.name)
+        if is_judged:
+            self._judged_span(span, view)
+        elif (found := read_span(view)) is not None:
+            self._generation_span(span, view, attributes, service, found[0], found[1])
+        else:
+            self._other_span(view, attributes)
+        # A vendor may hand a local parent to a stream's span as if it were remote.
+        if view.parent_id not in calls.spans.by_id and view.trace_id in calls.runs.traces and is_local_root(span):
+            calls.runs.close(view, attributes)
+
+    def describe(
         self,
-        policy: Policy,
-        path: str | os.PathLike[str] | None,
-        fsync: bool,
-        settled: Callable[[Call, Record], None] | None = None,
-        flushed: Callable[[], None] | None = None,
+        facts: Facts,
+        service: Service,
+        own: Mapping[str, Any],
+        ancestors: Sequence[Any],
+        scope: scopes.Scope | None,
     ) -> None:
-        self.policy = policy
-        self.file = None if path is None else AuditFile(path, fsync=fsync)
-        self.path = self.file.pattern if self.file else None
-        self.ledger = Ledger(policy, settled)
-        self.lock = threading.RLock()  # a finalizer may end a span while its thread holds this
-        self._flushed = flushed
-        self._clock_runs = False
-        forks.watched.add(self)
+        """Add to a call's facts what its surroundings say: the run, the slot and the labels."""
+        if scope is not None:
+            scopes.describe(scope, facts)
+        labeller = self.settings.labeller
+        if labeller.wants_model and REQUEST_MODEL not in own and facts.model:
+            own = {**own, REQUEST_MODEL: facts.model}
+        facts.labels = labeller.labels(service, own, ancestors, () if scope is None else scope.labels)
 
-    def write(self, records: list[Record]) -> bool:
-        return not records or self.file is None or self.file.append(encode_lines(records))
+    def place(self, seen: Observation, span: Any, attributes: dict[str, Any], ancestors: Sequence[Any]) -> None:
+        """Give the tracker a library's span or a block. `span` is None where it is not being recorded."""
+        calls, held = self.calls, seen.facts.content if seen.kind == "span" else None
+        may_wait = calls.blocks or calls.replies or seen.verdict.finish_reason == "unknown"
+        call, due = calls.tracker.span_ended(seen, self._wait_for(seen, ancestors) if may_wait else None)
+        if call.main is seen and call in due:
+            if span is not None:
+                self.mark(span, attributes, call, True, held)
+            self.publish(due, seen, ancestors)
+        else:
+            self._mark_without_record(seen, span, attributes, call, held)
+            self.publish(due)
+            self.keep_time()
 
-    def hold(self, call: Call, until: int, seconds: float) -> None:
-        """Keep a call's record back until span `until` ends, for at most this long."""
-        self.ledger.hold(call, until, time.monotonic() + seconds)
-        if not self._clock_runs:
-            try:
-                threading.Thread(target=self._run_clock, name="finish-reason-wait", daemon=True).start()
-                self._clock_runs = True
-            except RuntimeError:  # the interpreter is exiting, or out of threads
-                self.ledger.release()
-
-    def flush(self, now: float = float("inf")) -> bool:
-        """Write the records that have waited until `now`; by default, all."""
-        with self.lock:
-            self.ledger.release(now)
-            records = self.ledger.take()
-        written = self.write(records)
-        if self._flushed is not None:
-            self._flushed()
-        return written
-
-    def close(self) -> None:
-        self.flush()
-        if self.file is not None:
-            self.file.close()
-
-    def ended(self, span: SpanView, local_root: bool, noted: Record | None) -> list[Record]:
-        """Take a span that this recorder's owner did not see running. Return the records that are now due."""
-        seen = sight(span)
-        ledger = self.ledger
-        stored = noted or seen.record
-        with self.lock:
-            if stored and not ledger.forget(seen.joined) and seen.span_id != span.span_id:
-                stored = None  # it carries a pending span's record, which a flush has made us write already
-            if seen.facts is None:
-                ledger.passed(seen, seen.tool)
+    def _mark_without_record(
+        self, seen: Observation, span: Any, attributes: dict[str, Any], call: Call, held: Content | None
+    ) -> None:
+        """Deal with a span that does not give its call's record, or not yet."""
+        if span is not None:
+            # In case it turns out to need a record of its own. `span` may be a vendor's copy of the open one.
+            seen.origin = LateSpan.under(self.calls.spans.get(seen.span_id) or span)
+            if call.main is not seen and call.state is not IN_FLIGHT:
+                self.mark(span, attributes, call, False, held)
             else:
-                call, record = ledger.sight(seen, seen.facts)
-                later = seen.facts.habit in REQUEST_ONLY
-                # Whether a sibling or a parent will say more cannot be seen from here.
-                if record is not None and says_nothing(record) and (later or seen.pending or not local_root):
-                    self.hold(call, span.parent_id, 2 * STREAM_WAIT if seen.pending else STREAM_WAIT if later else WAIT)
-                elif record is not None:
-                    ledger.settle(call, record)
-            records = self.ledger.take()
-        if stored:
-            records.append(self.adopt(stored, span))
-        return records
+                self.mark_unsettled(span, attributes, call, seen)
+        if call.main is not seen:
+            drop_text(seen)
+        if seen.scope is not None and call.state is not RECORDED and seen.verdict.truncated:
+            scopes.note_cut(seen.scope, seen.record())  # the block may end before the record is settled
 
-    def adopt(self, record: Record, span: SpanView) -> Record:
-        """Hold a record that was made elsewhere to this recorder's options on what may be written."""
-        record = msgspec.structs.replace(record)
-        if not self.policy.token_counts:
-            withhold_counts(record)
-        if not self.policy.keep_text:
-            record.text_head = None
-        elif record.text_head is None:
-            theirs = {key: value for key, value in span.attributes.items() if key != SPAN_TYPE}
-            facts = read_span(msgspec.structs.replace(span, attributes=theirs))
-            record.text_head = text_head(facts.content) if facts and facts.content else None
-        return record
+    def wait_for_block(self, seen: Observation, ancestors: Sequence[Any]) -> Wait | None:
+        """Inside a `generation()` block a call waits for the block's end, since what the user hands over wins."""
+        blocks = self.calls.blocks
+        if blocks and seen.kind != "block" and seen.verdict.error_type is None:
+            for span_id in (seen.parent_id, *map(id_of, ancestors)):
+                if span_id in blocks:
+                    return Wait(span_id, monotonic() + expectation.STREAM_WAIT, only_if_silent=False)
+        return None
 
-    def after_fork(self) -> None:
-        # The calls that were waiting are the parent's to write.
-        self.lock, self._clock_runs = threading.RLock(), False
-        self.ledger.waiting.clear()
-        self.ledger.take()
+    def flush(self, now: float = float("inf")) -> None:
+        super().flush(now)
+        if self._judged_elsewhere is not None:
+            self._judged_elsewhere.flush(now)
 
-    def _run_clock(self) -> None:
-        while True:
-            time.sleep(_TICK)
-            try:
-                self.flush(time.monotonic())
-            except Exception as error:
-                report("writing a record that had waited", error)
-            with self.lock:
-                if not self.ledger.waiting:
-                    self._clock_runs = False
-                    return
+    def _wait_for(self, seen: Observation, ancestors: Sequence[Any]) -> Wait | None:
+        if self.calls.blocks and (wait := self.wait_for_block(seen, ancestors)):
+            return wait
+        if seen.kind == "span" and seen.is_silent:
+            return expectation.expected_wait(seen, ancestors, self.calls.spans)
+        if self.calls.replies and must_be_kept(seen) and not seen.is_silent:
+            return Wait(0, monotonic() + expectation.WAIT)  # for a reply in flight to confirm that it is this call
+        return None
+
+    def _generation_span(
+        self, span: Any, view: SpanView, attributes: dict[str, Any], service: Service, facts: Facts, traits: Traits
+    ) -> None:
+        ancestors = self.calls.spans.upwards_from(view.parent_id)
+        if traits.facts_on_parent and ancestors:
+            facts, traits = _facts_on_parent(ancestors[0], facts) or (facts, traits)
+        scope = self._scope_of(view.span_id, ancestors) if scopes.in_use else None
+        self.describe(facts, service, attributes, ancestors, scope)
+        policy = self.settings.policy
+        seen = Observation(
+            "span",
+            view.trace_id,
+            view.span_id,
+            view.parent_id,
+            view.name,
+            view.scope,
+            view.service,
+            view.start,
+            view.end,
+            facts,
+            traits,
+            judge(facts, policy),
+            policy,
+            scope,
+        )
+        self.place(seen, span, attributes, ancestors)
+
+    def _other_span(self, view: SpanView, attributes: dict[str, Any]) -> None:
+        tracker = self.calls.tracker
+        watched = view.span_id in tracker.watched_spans
+        tool = (watched or view.failed) and is_tool(view.name, attributes)
+        if watched:
+            self.publish(tracker.other_span_ended(view.span_id, view.parent_id, view.start if tool else None))
+        if tool and view.failed:
+            self.calls.runs.blame(view, attributes)
+
+    def _judged_span(self, span: Any, view: SpanView) -> None:
+        """Take the record from a span that another processor has judged, as an exporter would."""
+        left = sdk.note_on(self.calls.spans.get(view.span_id) or span)
+        if self.calls.left_note(left):
+            return
+        note, settings = left and Note(*left), self.settings
+        writes = settings.file is not None and not (note and note.audit == settings.path)
+        if writes or settings.on_generation is not None:
+            ended = self._judged_elsewhere = self._judged_elsewhere or EndedSpans(settings.policy)
+            ended.policy, ended.file = settings.policy, settings.file if writes else None
+            ended.write(records := ended.add(view, is_local_root(span), note and note.seen))
+            for record in records:
+                self.tell(record)
+
+    def _scope_of(self, span_id: int, ancestors: Sequence[Any]) -> scopes.Scope | None:
+        # A library may start its span on a thread that has the parent and not the context.
+        for span in (self.calls.spans.get(span_id), *ancestors):
+            if (found := getattr(span, "_finish_reason_scope", None)) is not None:
+                return found  # type: ignore[no-any-return]
+        return None
+
+
+def _facts_on_parent(parent: Any, request: Facts) -> tuple[Facts, Traits] | None:
+    """Read a call's facts off its span's open parent, before the next call overwrites them."""
+    found = read_span(sdk.view_of(parent, dict(sdk.attributes_of(parent))))
+    if found is None or not any(found[0].reasons):
+        return None
+    found[0].max_tokens = request.max_tokens or found[0].max_tokens
+    return found

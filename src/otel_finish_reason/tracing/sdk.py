@@ -1,157 +1,24 @@
-"""Everything that touches the SDK's private names, which are the same from 1.40 on.
+"""Accessors of OpenTelemetry's private names, which are the same from 1.40 on.
 
-The public way to change an ending span works only from 1.46, evicts or drops attributes at the limit, and
-costs more than all the rest of our work.
+The public way to change an ending span works only from 1.46, evicts or drops attributes at the limit, and costs more
+than all the rest of our work. `open_spans.py` and the processor's hooks repeat a few of these reads inline, since
+they run for every span. `compatibility.py` tries them all before any is relied on.
 """
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator, Mapping
-from itertools import islice
-from typing import TYPE_CHECKING, Any
-from weakref import ref
+from typing import Any
 
-from opentelemetry.attributes import BoundedAttributes
-from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY, Context, attach, detach, set_value
-from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, _Span
-from opentelemetry.sdk.util.instrumentation import InstrumentationScope
-from opentelemetry.trace import NonRecordingSpan, SpanContext, Status, StatusCode, set_span_in_context
+from opentelemetry import context, trace
+from opentelemetry.sdk.trace import Span, SpanProcessor
+from opentelemetry.trace import Status, StatusCode
 
 from ..contract.facts import label
-from ..dialects import MARKERS, SpanView
-from . import scope as scopes
-from .faults import report
+from ..dialects import SpanView
 
-if TYPE_CHECKING:
-    from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
-
-    from ..contract.record import Record
-
-OWN_SCOPE = "otel_finish_reason"
-OWN_SPAN = "generation"
-
-MOST_OPEN = 65536
-"""Spans that have started and not ended, of which we keep weak references."""
-
-_DEEPEST = 256
+SUPPRESS_INSTRUMENTATION: str = getattr(context, "_SUPPRESS_INSTRUMENTATION_KEY", "suppress_instrumentation")
 _ERROR = StatusCode.ERROR
-_unmarked = MARKERS.isdisjoint
-
-
-class SpanHooks(SpanProcessor):
-    """The path that every span takes. Only the few that matter reach `ending`."""
-
-    ending: Callable[[ReadableSpan, dict[str, Any]], None]
-    """Handles a span that has a marker or is watched. It is given the span's own attributes, to write in."""
-
-    def __init__(self) -> None:
-        self.open: dict[int, ref[Any]] = {}
-        self.downstream: SpanProcessor | None = None
-        self.watched_spans: Mapping[int, object] = {}
-        self.watched_traces: Mapping[int, object] = {}
-        self._room = 1024
-        self._told_of_endings = False
-
-    def route(self, span: ReadableSpan, downstream: SpanProcessor) -> None:
-        """Pass on a span that has ended."""
-        raise NotImplementedError
-
-    def on_start(self, span: Any, parent_context: Context | None = None) -> None:
-        try:
-            self.open[span._context[1]] = ref(span)
-            if len(self.open) > self._room:
-                self._sweep()
-            if scopes.in_use and (found := scopes.current_scope(parent_context)):
-                span._finish_reason_scope = found
-            if self.downstream is not None:
-                if (parent := span._parent) and (live := self.live(parent[1])):
-                    live._finish_reason_children = children_of(live) + 1
-                self.downstream.on_start(span, parent_context=parent_context)
-        except Exception as error:
-            report("a span started", error)
-
-    def _on_ending(self, span: Any) -> None:
-        self._told_of_endings = True
-        try:
-            context, attributes = span._context, span._attributes._dict
-            span_id = context[1]
-            if (
-                (attributes and not _unmarked(attributes))
-                or span_id in self.watched_spans
-                or (self.watched_traces and context[0] in self.watched_traces)
-            ):
-                self.ending(span, attributes)
-            if self.downstream is None:
-                self.open.pop(span_id, None)
-                return
-        except Exception as error:
-            report("reading a span", error)
-        try:
-            if hook := getattr(self.downstream, "_on_ending", None):
-                hook(span)
-        except Exception as error:
-            report("passing a span downstream", error)
-
-    def on_end(self, span: Any) -> None:
-        if self._told_of_endings and self.downstream is None:
-            return
-        try:
-            if not self._told_of_endings:  # Logfire never calls that hook on the processors that it is given
-                if not isinstance(span._attributes, BoundedAttributes):
-                    span._attributes = _Attributes(span._attributes or {})
-                self.ending(span, span._attributes._dict)
-        except Exception as error:
-            report("reading a span", error)
-        try:
-            if self.downstream is not None:
-                self.route(span, self.downstream)
-        except Exception as error:
-            report("passing a span downstream", error)
-        if span._context:
-            self.open.pop(span._context[1], None)
-
-    def live(self, span_id: int) -> Any:
-        """Return the span with this id if it is open, else None."""
-        reference = self.open.get(span_id)
-        return reference and reference()
-
-    def ancestors(self, span_id: int) -> Iterator[Any]:
-        """Give this span and those above it, for as long as each is open."""
-        for _ in range(_DEEPEST):
-            if (reference := self.open.get(span_id)) is None or (span := reference()) is None:
-                return
-            yield span
-            if span._parent is None:
-                return
-            span_id = span._parent[1]
-
-    def line_up(self, span_id: int) -> tuple[list[int], int]:
-        """Return the ids of `ancestors`, and the last one again if it is a local root, else 0."""
-        ids, top = [], None
-        for top in self.ancestors(span_id):
-            ids.append(top._context[1])
-        return ids, ids[-1] if top and is_local_root(top) else 0
-
-    def newest(self, most: int) -> list[Span]:
-        """Return the spans that started last and are still open."""
-        references = list(islice(reversed(self.open.values()), most))
-        return [span for reference in references if (span := reference()) is not None]
-
-    def _sweep(self) -> None:
-        """Forget spans that were dropped without ending, and then the oldest."""
-        for span_id, reference in self.open.copy().items():
-            if reference() is None or len(self.open) > MOST_OPEN // 2:
-                self.open.pop(span_id, None)
-        self._room = max(1024, 2 * len(self.open))
-
-
-class _Attributes(dict[str, Any]):
-    """Takes the place of attributes that another processor has made a plain mapping."""
-
-    @property
-    def _dict(self) -> dict[str, Any]:
-        return self
 
 
 class _Events:
@@ -166,18 +33,31 @@ class _Events:
         return ((event.name, event.attributes or {}) for event in self._events)
 
 
-_service: tuple[object, str | None] = (None, None)
+class _WritableAttributes(dict[str, Any]):
+    """Takes the place of attributes that another processor has made a plain mapping."""
+
+    @property
+    def _dict(self) -> dict[str, Any]:
+        return self
+
+
+class _RaisesAfterEnd(SpanProcessor):
+    def __init__(self, processor: SpanProcessor, error: BaseException) -> None:
+        self._processor = processor
+        self._error = error
+
+    def _on_ending(self, span: Span) -> None:
+        tell_of_ending(self._processor, span)
+
+    def on_end(self, span: Any) -> None:
+        self._processor.on_end(span)
+        raise self._error
 
 
 def service_of(resource: Any) -> str | None:
     """Return a resource's service name; the SDK's default stands for none."""
-    global _service
-    known, name = _service
-    if known is not resource:
-        name = label(resource.attributes.get("service.name")) if resource else None
-        name = None if name and name.startswith("unknown_service") else name
-        _service = (resource, name)
-    return name
+    name = label(resource.attributes.get("service.name")) if resource else None
+    return None if name and name.startswith("unknown_service") else name
 
 
 def attributes_of(span: Any) -> dict[str, Any]:
@@ -186,17 +66,23 @@ def attributes_of(span: Any) -> dict[str, Any]:
     return {} if attributes is None else attributes
 
 
-def view_of(span: Any, attributes: Mapping[str, Any]) -> SpanView:
+def writable_attributes_of(span: Any) -> dict[str, Any]:
+    """The same for a span that has ended, and that another processor may have rebuilt."""
+    if not hasattr(span._attributes, "_dict"):
+        span._attributes = _WritableAttributes(span._attributes or {})
+    return attributes_of(span)
+
+
+def view_of(span: Any, attributes: Mapping[str, Any], service: str | None = None) -> SpanView:
     """Describe a span for the dialects."""
-    context, parent, library, status = span._context or (0, 0), span._parent, span._instrumentation_scope, span._status
-    resource, name = _service
+    ids, parent, library, status = span._context or (0, 0), span._parent, span._instrumentation_scope, span._status
     return SpanView(
-        context[0],
-        context[1],
+        ids[0],
+        ids[1],
         0 if parent is None else parent[1],
         f"{span._name}",
         "" if library is None else library._name or "",
-        name if resource is span._resource else service_of(span._resource),
+        service,
         span._start_time or 0,
         span._end_time or 0,
         status._status_code is _ERROR,
@@ -208,54 +94,18 @@ def view_of(span: Any, attributes: Mapping[str, Any]) -> SpanView:
 
 
 def recording(span: Any) -> Span | None:
-    """Return the SDK's own span for one that a tracer gave, or None where it is not being recorded."""
-    span = getattr(span, "span", span)  # Logfire wraps it
+    """Return the SDK's own span for one that a tracer gave, which may wrap it. None: it is not being recorded."""
+    span = getattr(span, "span", span)
     return span if isinstance(span, Span) else None
 
 
-def stand_in_for(span: Any) -> Callable[[], Span]:
-    """Return what starts, at any later time, a child of a span that is ending."""
-    context, start, resource, processor = span._context, span._start_time, span._resource, span._span_processor
-
-    def begin() -> Span:
-        own = SpanContext(context[0], int.from_bytes(os.urandom(8), "big"), False, context.trace_flags)
-        library = InstrumentationScope(OWN_SCOPE)
-        child = _Span(
-            OWN_SPAN, own, context, resource=resource, span_processor=processor, instrumentation_scope=library
-        )
-        child.start(start, set_span_in_context(NonRecordingSpan(context)))
-        return child
-
-    return begin
+def leave_note(span: Any, note: object) -> None:
+    """Pass a value to exporters in this process. The attributes are the one object that they share with the span."""
+    span._attributes.finish_reason_note = note
 
 
-def is_local_root(span: Any) -> bool:
-    """Tell whether nothing in this process is above a span."""
-    return span._parent is None or bool(span._parent.is_remote)
-
-
-def scope_of(span: Any) -> scopes.Scope | None:
-    """Return the scope that an open span started in."""
-    return getattr(span, "_finish_reason_scope", None)
-
-
-def children_of(span: Any) -> int:
-    """Return how many spans have started under an open one. It is counted only where there is a `downstream`."""
-    return getattr(span, "_finish_reason_children", 0)
-
-
-def disown_child(span: Any) -> None:
-    """Leave one child out of `children_of`."""
-    span._finish_reason_children = children_of(span) - 1
-
-
-def leave_note(span: Any, record: Record | None, audit: str | None) -> None:
-    """Pass to exporters in this process the span's whole record, and the audit file that takes its call."""
-    span._attributes.finish_reason_note = (record, audit)
-
-
-def note_on(span: Any) -> tuple[Record | None, str | None] | None:
-    """Return what `leave_note` left."""
+def note_on(span: Any) -> Any:
+    """Return what `leave_note` left, or None."""
     return getattr(span._attributes, "finish_reason_note", None)
 
 
@@ -265,34 +115,60 @@ def mark_failed(span: Any, description: str) -> None:
         span._status = Status(_ERROR, description)
 
 
-def export_quietly(exporter: SpanExporter, span: ReadableSpan) -> SpanExportResult:
-    """Export a span without tracing the export."""
-    token = attach(set_value(_SUPPRESS_INSTRUMENTATION_KEY, True))
-    try:
-        return exporter.export((span,))
-    finally:
-        detach(token)
+def processor_of_span(span: Any) -> SpanProcessor:
+    """Return what an open span tells of its end: all of its provider's processors, as one."""
+    processor: SpanProcessor = span._span_processor
+    return processor
+
+
+def raise_after_end(span: Any, error: BaseException) -> None:
+    """Have `span.end()` raise, once every processor has had the span."""
+    span._span_processor = _RaisesAfterEnd(span._span_processor, error)
+
+
+def tell_of_ending(processor: SpanProcessor, span: Any) -> None:
+    """Call the hook that comes before `on_end`, where a processor has it."""
+    if hook := getattr(processor, "_on_ending", None):
+        hook(span)
+
+
+def unwrapped(provider: Any) -> Any:
+    """Return the SDK's provider, which a vendor's may hold as `provider`."""
+    return getattr(provider, "provider", provider)
+
+
+def processor_of_provider(provider: Any) -> Any:
+    """Return all of a provider's processors as one, or None where it is not the SDK's."""
+    return getattr(unwrapped(provider), "_active_span_processor", None)
 
 
 def processors_of(provider: Any) -> tuple[SpanProcessor, ...]:
     """Return a provider's span processors."""
-    return tuple(getattr(_holder(provider), "_span_processors", ()))
+    return tuple(getattr(processor_of_provider(provider), "_span_processors", ()))
+
+
+def add_processor(provider: Any, processor: SpanProcessor) -> None:
+    """Add a processor after the others. A vendor's own `add_span_processor` may remove its default exporter."""
+    (processor_of_provider(provider) or provider).add_span_processor(processor)
 
 
 def remove_processor(provider: Any, processor: SpanProcessor) -> None:
     """Take a span processor off a provider, for which the SDK has no method."""
-    if (holder := _holder(provider)) is not None:
-        holder._span_processors = tuple(other for other in holder._span_processors if other is not processor)
+    if processor in (present := processors_of(provider)):
+        processor_of_provider(provider)._span_processors = tuple(each for each in present if each is not processor)
 
 
-def resource_of(provider: Any) -> Any:
-    """Return a provider's resource."""
-    return getattr(_unwrapped(provider), "resource", None)
+def after_global_provider_is_set(listener: Callable[[], None]) -> None:
+    """Have `listener` called whenever the global provider is set, if this release of the API allows it.
 
+    Applications import `set_tracer_provider` by name, so the function that is wrapped is the one that it calls.
+    """
+    original = getattr(trace, "_set_tracer_provider", None)
+    if original is None:
+        return
 
-def _holder(provider: Any) -> Any:
-    return getattr(_unwrapped(provider), "_active_span_processor", None)
+    def set_and_tell(*args: Any, **kwargs: Any) -> None:
+        original(*args, **kwargs)
+        listener()
 
-
-def _unwrapped(provider: Any) -> Any:
-    return getattr(provider, "provider", provider)  # Logfire wraps the SDK's provider
+    trace._set_tracer_provider = set_and_tell

@@ -1,0 +1,177 @@
+"""OTLP JSON: a batch of spans as the Collector's file exporter, an SDK or a back end's API writes it."""
+
+from __future__ import annotations
+
+import json
+import re
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+
+from ...dialects import EVENT_NAMES, may_matter
+from .ids import otlp_id
+from .span import LABEL_KEYS, FileSpan, labels_in
+
+
+class _Message(msgspec.Struct, rename="camel", gc=False):
+    pass
+
+
+class _Array(_Message):
+    values: list[_Value] | None = None
+
+
+class _Map(_Message):
+    values: list[_Pair] | None = None
+
+
+class _Value(_Message):
+    string_value: str | None = None
+    int_value: int | None = None
+    array_value: _Array | None = None
+    bool_value: bool | None = None
+    double_value: float | None = None
+    kvlist_value: _Map | None = None
+    bytes_value: bytes | None = None
+
+
+class _Pair(_Message):
+    key: str = ""
+    value: _Value | None = None
+
+
+class _Named(_Message):
+    """An event, a scope or a resource."""
+
+    name: str | None = None
+    attributes: list[_Pair] | None = None
+
+
+class _Status(_Message):
+    code: int | str | None = None
+    message: str | None = None
+
+
+class _Span(_Message):
+    trace_id: str
+    span_id: str
+    parent_span_id: str | None = None
+    name: str | None = None
+    start_time_unix_nano: int = 0
+    end_time_unix_nano: int = 0
+    attributes: list[_Pair] | None = None
+    events: list[_Named] | None = None
+    status: _Status | None = None
+
+
+class _ScopeSpans(_Message):
+    scope: _Named | None = None
+    instrumentation_library: _Named | None = None
+    spans: list[_Span] | None = None
+
+
+class _ResourceSpans(_Message):
+    resource: _Named | None = None
+    scope_spans: list[_ScopeSpans] | None = None
+    instrumentation_library_spans: list[_ScopeSpans] | None = None  # the name before OTLP 0.15, which Grafana keeps
+
+
+class _Batch(_Message):
+    resource_spans: list[_ResourceSpans] | None = None
+    batches: list[_ResourceSpans] | None = None  # Tempo's name for it
+
+
+# Not strict, because 64-bit integers and non-finite doubles are written as strings.
+_decode = msgspec.json.Decoder(_Batch, strict=False).decode
+_key_of = attrgetter("key")
+_ERROR = (2, "STATUS_CODE_ERROR")
+# Protobuf's JSON may keep the schema's own field names, which are those of the structs above.
+_CAMEL_CASE = {
+    f'"{field.name}":'.encode(): f'"{field.encode_name}":'.encode()
+    for message in _Message.__subclasses__()
+    for field in msgspec.structs.fields(message)
+    if field.name != field.encode_name
+}
+# A quote inside a JSON string is escaped, so these can match only a key.
+_SNAKE_CASE = re.compile(rb'"(?:resource|scope|instrumentation_library)_spans":')
+_HEAD = 1 << 14
+
+
+def read(text: bytes) -> list[FileSpan]:
+    """Return the spans of a batch that is JSON text. Raises ValueError where it is not one."""
+    batch = _decode(_in_camel_case(text))
+    if batch.resource_spans is None:
+        raise ValueError("no resourceSpans")
+    return _views(batch)
+
+
+def read_parsed(batch: object) -> list[FileSpan]:
+    """The same for a batch that is already parsed, and so may hold what strict JSON forbids."""
+    renamed = json.loads(_in_camel_case(json.dumps(batch).encode()))
+    return _views(msgspec.convert(renamed, _Batch, strict=False))
+
+
+def _in_camel_case(text: bytes) -> bytes:
+    if _SNAKE_CASE.search(text, 0, _HEAD):
+        for snake, camel in _CAMEL_CASE.items():
+            text = text.replace(snake, camel)
+    return text
+
+
+def _views(batch: _Batch) -> list[FileSpan]:
+    views: list[FileSpan] = []
+    for group in batch.resource_spans or batch.batches or ():
+        resource = _mapping(group.resource.attributes) if group.resource else {}
+        service = name if type(name := resource.get("service.name")) is str else None
+        for scoped in group.scope_spans or group.instrumentation_library_spans or ():
+            library = scoped.scope or scoped.instrumentation_library
+            _add_views(views, scoped.spans or [], (library and library.name) or "", service, labels_in(resource))
+    return views
+
+
+def _add_views(
+    views: list[FileSpan], spans: list[_Span], scope: str, service: str | None, labels: dict[str, str] | None
+) -> None:
+    trace, trace_id = None, 0
+    for span in spans:
+        if span.trace_id != trace:  # A trace's spans tend to lie together.
+            trace, trace_id = span.trace_id, otlp_id(span.trace_id, 128)
+        pairs, status, parent = span.attributes or [], span.status, span.parent_span_id
+        if not may_matter(span.name, map(_key_of, pairs)):
+            pairs = [pair for pair in pairs if pair.key in LABEL_KEYS]
+        view = FileSpan(
+            trace_id,
+            otlp_id(span.span_id, 64),
+            otlp_id(parent, 64) if parent else 0,
+            span.name or "",
+            scope,
+            service,
+            span.start_time_unix_nano,
+            span.end_time_unix_nano,
+            False,
+            _mapping(pairs),
+        )
+        view.resource_labels = labels
+        if status is not None and status.code:
+            view.failed, view.status_message = status.code in _ERROR, status.message
+        if span.events:
+            view.events = [
+                (e.name, _mapping(e.attributes)) for e in span.events if e.name and e.name.startswith(EVENT_NAMES)
+            ]
+        views.append(view)
+
+
+def _mapping(pairs: list[_Pair] | None) -> dict[str, Any]:
+    return {p.key: v.string_value or v.int_value or _plain(v) for p in pairs or () if (v := p.value) is not None}
+
+
+def _plain(value: _Value) -> Any:
+    if value.array_value is not None:
+        return tuple([item.string_value or _plain(item) for item in value.array_value.values or ()])
+    if value.kvlist_value is not None:
+        return _mapping(value.kvlist_value.values)
+    for scalar in msgspec.structs.astuple(value):
+        if scalar is not None:
+            return scalar
+    return None

@@ -1,0 +1,99 @@
+"""The report's page, which needs no network and no script."""
+
+from __future__ import annotations
+
+from importlib.resources import files
+from typing import NamedTuple
+
+import jinja2
+
+from ...contract.advice import ADVICE, CUTS
+from ...contract.file_rules import words
+from ..result import Result, Slot
+from ..stats.chance import Share, change_point
+from ..tally.history import CUT_RUNS_KEPT, ENDINGS, History, Timeline
+from ..tally.runs import Generation
+from . import charts, text
+
+_CHARTS_DRAWN = 24
+
+
+class _Section(NamedTuple):
+    """One slot, or one group."""
+
+    name: str
+    slot: Slot
+    since: str | None
+    lengths: charts.LengthChart | None
+
+
+def page(result: Result, history: History, cuts: dict[str, Generation], names: list[str]) -> str:
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_shown
+    )
+    template = environment.from_string(files(__package__).joinpath("report.html").read_text(encoding="utf-8"))
+    bars = charts.time_bars(history.timeline)
+    return template.render(
+        result=result,
+        tone=_tone(result),
+        files=names,
+        sections=_sections(result, history),
+        kind="Group" if result.groups else "Slot",
+        bars=bars,
+        interval=_duration(history.timeline.width),
+        undated=result.generations - sum(bar.total for bar in bars),
+        cuts=cuts,
+        cuts_kept=CUT_RUNS_KEPT,
+        endings={ending: sum(bar.counts.get(ending, 0) for bar in bars) for ending in ENDINGS},
+        advice=ADVICE,
+        words=words,
+        text=text,
+    )
+
+
+def _tone(result: Result) -> str:
+    """The page is green only when nothing needs doing."""
+    if result.status != "ok" or not CUTS.isdisjoint(result.causes):
+        return "bad"
+    return "warn" if result.next_moves or result.problems else "good"
+
+
+def _sections(result: Result, history: History) -> list[_Section]:
+    """Return the groups, or else the slots, those with the most cuts first."""
+    usage = (history.summaries.groups if result.groups else history.summaries.slots).usage
+    shares = charts.shares_over_time(history.timeline)
+    ranked = sorted((result.groups or result.slots).items(), key=lambda item: -item[1].truncated)
+    return [
+        _Section(
+            name,
+            slot,
+            _since(slot, shares.get(name, []), history.timeline),
+            charts.length_chart(usage[name], slot.budget) if rank < _CHARTS_DRAWN else None,
+        )
+        for rank, (name, slot) in enumerate(ranked)
+    ]
+
+
+def _since(slot: Slot, shares: list[Share], timeline: Timeline) -> str | None:
+    """Say when a slot's rate of cuts changed, or else when its first cut was."""
+    if slot.first_cut_at is None:
+        return None
+    first_cut = f"{slot.first_cut_at.replace('T', ' ').removesuffix('Z')} UTC"
+    if (change := change_point(shares)) is None:
+        return f"First cut at {first_cut}; no clear change in the rate."
+    start = charts.interval_label(charts.interval_starts(timeline)[change.interval], timeline.width)
+    when = f"about {start} UTC" if change.before.cut else first_cut
+    verb = "Rose" if change.after.rate > change.before.rate else "Fell"
+    return f"{verb} from {text.percent(change.before.rate)} to {text.percent(change.after.rate)} at {when}."
+
+
+def _shown(value: object) -> object:
+    """Every value goes through here on its way into the page, before it is escaped."""
+    if value is None:
+        return "\N{EN DASH}"
+    return text.printable(value, 1000) if type(value) is str else value
+
+
+def _duration(seconds: int) -> str:
+    units = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
+    return next(text.plural(seconds // size, unit) for unit, size in units if seconds >= size)

@@ -1,0 +1,151 @@
+"""Wording that the terminal, the JUnit file and the report share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime, timedelta, timezone
+from typing import TypeVar
+
+from ...contract.file_rules import words
+from ..result import CapCounts, Counts, Failure, Move, Slot
+from ..scan.reading import Problem
+from ..stats.cap import FEWEST_REPLIES, FEWEST_WHOLE, Budget
+
+T = TypeVar("T")
+_LONGEST = 200
+_EPOCH = datetime.fromtimestamp(0, timezone.utc)
+_BANDS = {"under half": slice(0, 5), "50-90%": slice(5, 9), "90-100%": slice(9, 10), "at the cap": slice(10, 11)}
+
+
+def printable(text: str, longest: int = _LONGEST) -> str:
+    """Make someone else's text safe to show: on one line, of bounded length, with control characters escaped."""
+    if len(text) > longest:
+        text = f"{text[: longest // 2]}...{text[-longest // 2 :]}"
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def percent(share: float) -> str:
+    """Show a share with enough digits that it never rounds to none or to all."""
+    digits = 1
+    while 0 < share < 1 and round(share * 100, digits) in (0, 100):
+        digits += 1
+    return f"{share * 100:.{digits}f}".removesuffix(".0") + "%"
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def rate(counts: Counts) -> str:
+    """Show a truncation rate, which never goes without its counts and its unknowns."""
+    share = percent(counts.truncation_rate or 0)
+    apart = f", and {plural(counts.expected, 'expected cut')}" if counts.expected else ""
+    return f"{counts.truncated} of {counts.rated} truncated ({share}), {counts.unknown} unknown{apart}"
+
+
+def code_counts(codes: Mapping[str, int]) -> str:
+    return ", ".join(f"{printable(words(code))} {times}" for code, times in codes.items())
+
+
+def timestamp(seconds: float) -> str | None:
+    """Return seconds since the epoch as RFC 3339, to the second. None is "outside the calendar"."""
+    try:
+        return (_EPOCH + timedelta(seconds=seconds)).isoformat(timespec="seconds").replace("+00:00", "Z")
+    except OverflowError:
+        return None
+
+
+def sections(slots: Mapping[str, T], groups: Mapping[str, T]) -> dict[str, T]:
+    """Return what to list, by title: the groups where there are any, and otherwise the slots."""
+    return dict(groups) or {f"slot {name}": slot for name, slot in slots.items()}
+
+
+def cap_range(cap: CapCounts) -> str:
+    if cap.lowest is None:
+        return "none"
+    return f"{cap.lowest}" if cap.lowest == cap.highest else f"{cap.lowest} to {cap.highest}"
+
+
+def cap_line(cap: CapCounts) -> str:
+    """Show the calls that had one cap, and when they were cut."""
+    name = "no cap" if cap.lowest is None else f"cap {cap_range(cap)}"
+    line = f"{name}: {cap.truncated} of {cap.generations} truncated ({percent(cap.truncated / cap.generations)})"
+    if cap.first_cut_at is None:
+        return line
+    if cap.first_cut_at == cap.last_cut_at:
+        return f"{line}, at {cap.first_cut_at}"
+    return f"{line}, from {cap.first_cut_at} to {cap.last_cut_at}"
+
+
+def cap_use(slot: Slot) -> str:
+    bands = {name: sum(slot.cap_use[tenths]) for name, tenths in _BANDS.items()}
+    bands["not known"] = slot.generations - sum(slot.cap_use)
+    return ", ".join(f"{name} {times}" for name, times in bands.items() if times)
+
+
+def percentiles(budget: Budget) -> str:
+    return ", ".join(
+        f"{name} {'not seen' if length is None else length}" for name, length in budget.percentiles.items()
+    )
+
+
+def suggestion(budget: Budget, slot: str | None = None) -> str:
+    """Quote a suggested cap in one sentence."""
+    opening, target = f"For slot {slot}, a" if slot else "A", percent(budget.target)
+    if budget.action in ("keep", "lower"):
+        return f"{opening} cap of {budget.cap} already holds cuts to {target}."
+    return f"{opening} cap of {budget.suggested_cap} should hold cuts to {target} {_doubt(budget)}."
+
+
+def _doubt(budget: Budget) -> str:
+    basis = "an estimate beyond what was seen, likely" if budget.extrapolated else "likely"
+    return f"({basis} {budget.low} to {budget.high})"
+
+
+def budget_advice(budget: Budget) -> Iterator[str]:
+    """Say what to do about a cap, in whole sentences."""
+    if budget.action == "too_little_data":
+        yield f"Too little data: a suggestion takes {FEWEST_REPLIES} replies, {FEWEST_WHOLE} of them whole."
+        if budget.cut * 2 > budget.replies:
+            yield "Most replies were cut. Try four times the cap, and measure again."
+    elif budget.action == "other_limit":
+        yield "Most cuts came below the cap, so a higher cap will not help until the other limit is lifted."
+    elif budget.action == "keep":
+        yield f"Keep the cap of {budget.cap}, which has held cuts to {percent(budget.target)}."
+    elif budget.action == "lower":
+        lower = f"{budget.suggested_cap} {_doubt(budget)}"
+        yield f"The cap could be lowered to {lower}, which would cut {percent(budget.target)}."
+    else:
+        yield f"{'Raise the' if budget.cap else 'Set a'} cap. {suggestion(budget)}"
+        if budget.added_output_tokens:
+            yield f"Over these replies, it would add about {budget.added_output_tokens} output tokens."
+
+
+def place(file: str, line: int | None) -> str:
+    return printable(file, 4096) + ("" if line is None else f":{line}")
+
+
+def failure_line(failure: Failure) -> str:
+    return f"{printable(failure.span_id)}: {printable(failure.message)} ({place(failure.file, failure.line)})"
+
+
+def problem_line(problem: Problem) -> str:
+    where = "" if problem.file is None else f"{place(problem.file, problem.line)}: "
+    return where + printable(problem.message, 400)
+
+
+def reason_counts(counts: Counts) -> str:
+    return ", ".join(f"{printable(reason)} {times}" for reason, times in counts.finish_reasons.items())
+
+
+def shown(value: object) -> str:
+    """Show a record's value, which may be not known."""
+    return "?" if value is None else printable(str(value))
+
+
+def budget(output_tokens: int | None, max_tokens: int | None) -> str:
+    return f"{shown(output_tokens)}/{shown(max_tokens)}"
+
+
+def move_lines(moves: Iterable[Move]) -> list[str]:
+    return [f"  {move.generations} {move.finding}. {move.move}" for move in moves]

@@ -1,0 +1,103 @@
+"""Find the traces that may share a call with another trace, and so cannot be joined apart from the rest.
+
+This decides only which spans meet in one tracker. Whether they are one call is for the tracker to say.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+from zlib import crc32
+
+import msgspec
+
+from ...calls.offline import SpanSummary
+from .spill import BUCKETS, Spill, unpacked
+from .summarising import bucket_of, restored
+
+_IDS_AT_ONCE = 100_000
+_MOST_TRACES = 200_000
+
+Map = Callable[[Callable[..., Any], Iterable[tuple[Any, ...]]], Iterator[Any]]
+
+
+class Crossing(msgspec.Struct, frozen=True, kw_only=True):
+    everything: bool = False
+    services: frozenset[str | None] = frozenset()
+    """Those with two libraries, and a call that no span encloses. Each library starts a trace of its own for it."""
+    traces: frozenset[int] = frozenset()
+    """Those with a response id that another library has in another trace."""
+    has_pending: bool = False
+    """Some span's verdict is on another span, which may be in another trace."""
+
+    def within(self, buckets: range) -> Crossing:
+        return msgspec.structs.replace(self, traces=frozenset(id for id in self.traces if bucket_of(id) in buckets))
+
+    def divide(self, spans: list[SpanSummary]) -> tuple[list[SpanSummary], list[SpanSummary]]:
+        """Return the spans of the traces that stand alone, and the others. `spans` holds whole traces."""
+        if self.everything:
+            return [], spans
+        traces = set(self.traces)
+        if self.services:
+            traces.update(seen.trace_id for seen in spans if seen.facts and seen.service in self.services)
+        if self.has_pending:
+            pending = {(seen.trace_id, seen.span_id) for seen in spans if seen.pending}
+            named = {(seen.trace_id, span_id) for seen in spans if seen.record for span_id in seen.joined}
+            traces.update(trace_id for trace_id, _ in pending ^ named)
+        if not traces:
+            return spans, []
+        alone = [seen for seen in spans if seen.trace_id not in traces]
+        return alone, [seen for seen in spans if seen.trace_id in traces]
+
+
+def find_crossing(spans: Spill, ranges: list[range], run: Map, folder: str | None) -> Crossing:
+    if spans.has_too_many_marks:
+        return Crossing(everything=True)
+    sources: defaultdict[str | None, set[str]] = defaultdict(set)
+    for service, source, _, _ in spans.marks:
+        sources[service].add(source)
+    services = frozenset(service for service, _, is_root, _ in spans.marks if is_root and len(sources[service]) > 1)
+    traces: set[int] = set()
+    if len(set().union(*sources.values())) > 1 and services != sources.keys():
+        ids = Spill(folder)
+        for some in run(_response_ids, _contents(spans, ranges)):
+            ids.merge(some)
+        for shared in run(_traces_that_share, ((b"".join(ids.pieces(some)),) for some in ids.ranges(_IDS_AT_ONCE))):
+            traces |= shared
+            if len(traces) > _MOST_TRACES:
+                return Crossing(everything=True)
+    return Crossing(services=services, traces=frozenset(traces), has_pending=any(mark[-1] for mark in spans.marks))
+
+
+def _contents(spans: Spill, ranges: list[range]) -> Iterator[tuple[bytes]]:
+    """Yield all the spans, in as few tasks as memory allows."""
+    gathered = bytearray()
+    for piece in (piece for buckets in ranges for piece in spans.pieces(buckets)):
+        gathered += piece
+        if len(gathered) > 2 << 20:
+            yield (bytes(gathered),)
+            gathered.clear()
+    yield (bytes(gathered),)
+
+
+def _response_ids(spans: bytes) -> Spill:
+    ids = Spill(None)
+    for seen in restored(spans, whole_traces=False, has_one_source=False):
+        if seen.facts is not None and (response_id := seen.facts.response_id):
+            bucket = crc32(response_id.encode(errors="replace")) % BUCKETS
+            ids.add(bucket, (response_id, hex(seen.trace_id), seen.scope or seen.name))
+    return ids
+
+
+def _traces_that_share(ids: bytes) -> set[int]:
+    holders: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
+    for response_id, trace_id, source in unpacked(ids):
+        holders[response_id].append((trace_id, source))
+    shared: set[int] = set()
+    for pairs in holders.values():
+        if len(pairs) > 1:
+            traces, sources = map(set, zip(*pairs, strict=True))
+            if len(traces) > 1 and len(sources) > 1:
+                shared.update(int(trace, 16) for trace in traces)
+    return shared

@@ -1,0 +1,1 @@
+"""The statistics behind a suggested cap, and behind "this could be chance"."""

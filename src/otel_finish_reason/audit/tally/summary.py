@@ -1,0 +1,180 @@
+"""The tally behind `check`: counts by profile, lengths and the first failures, in memory that does not grow."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from operator import attrgetter
+from typing import NamedTuple
+
+from ...contract.file_record import FileRecord
+from ...contract.file_rules import words
+from ...contract.reasons import GRAVITY, OTHER
+from ...contract.rules import GAPS
+from ..input.batch import Batch
+from ..scan.selection import period_of
+from .duplicates import Identities
+from .names import NAMES_KEPT, first_names
+from .plain import PlainRecords
+from .shapes import Profile, Shape, profile_of, shapes_of
+from .usage import BINS, Cap, Usage
+
+_PROFILES_KEPT = 20_000
+_PLAIN_HELD, _OTHERS_HELD = 200_000, 5000
+_Alike = tuple[Profile, list[FileRecord]]
+
+
+class Failed(NamedTuple):
+    place: int
+    span_id: str
+    code: str
+    message: str
+
+
+class Summary:
+    """Call `finish` before reading it."""
+
+    def __init__(self, require: frozenset[str] = frozenset(), listed: int = 0, *, duplicates: bool = False) -> None:
+        self.require = require
+        self.listed = listed
+        self.profiles: Counter[Profile] = Counter()
+        self.usage: defaultdict[str, Usage] = defaultdict(Usage)
+        """By slot."""
+        self.failures: list[Failed] = []
+        self.first_cut: tuple[int, str] | None = None
+        """The place and the run of the first truncated reply that has a run."""
+        self.identities = Identities() if duplicates else None
+        self._plain = PlainRecords(cap_required=GAPS["max_tokens"] in require)
+        self._others: dict[Profile, _Alike] = {}
+        self._known: dict[Shape, _Alike] = {}
+        self._others_held = 0
+        self._trim_at = _PROFILES_KEPT
+
+    def __getstate__(self) -> dict[str, object]:
+        self._count_plain()
+        self._count_others()
+        return vars(self)
+
+    def add(self, batch: Batch) -> None:
+        if others := self._plain.take(batch.rows):
+            self._add_others(others, batch)
+        if self._plain.held > _PLAIN_HELD:
+            self._count_plain()
+        if self._others_held > _OTHERS_HELD:
+            self._count_others()
+        if self.identities:
+            self.identities.add(batch)
+        self._bound()
+
+    def merge(self, later: Summary) -> None:
+        later._count_plain()
+        later._count_others()
+        self.profiles.update(later.profiles)
+        for slot, usage in later.usage.items():
+            self.usage[slot].merge(usage)
+        self._keep_failures(later.failures)
+        self._keep_cut(later.first_cut)
+        if self.identities and later.identities:
+            self.identities.merge(later.identities)
+        self._bound()
+
+    def finish(self) -> None:
+        self._count_plain()
+        self._count_others()
+        self._trim()
+
+    def _count_plain(self) -> None:
+        for profile, count in self._plain.drain(self.require, self.usage):
+            self.profiles[profile] += count
+
+    def _add_others(self, rows: list[FileRecord], batch: Batch) -> None:
+        """Hold records by profile, to be counted many at a time. Those that are listed need their place now."""
+        known, others, found = self._known, self._others, []
+        for shape, row in zip(shapes_of(rows), rows, strict=True):
+            if (alike := known.get(shape)) is None:
+                profile = profile_of(row, self.require)
+                alike = known[shape] = others.setdefault(profile, (profile, []))
+            alike[1].append(row)
+            found.append(alike[0])
+        self._others_held += len(rows)
+        first = batch.places[0]
+        wants_failures = len(self.failures) < self.listed or (self.failures and first < self.failures[-1].place)
+        if wants_failures and any(map(attrgetter("violations"), found)):
+            self._list_failures(rows, _places(rows, batch), found)
+        if not self.first_cut or first < self.first_cut[0]:
+            cut = next((row for row, profile in zip(rows, found, strict=True) if profile.truncated and row.run), None)
+            if cut is not None:
+                self._keep_cut((_places([cut], batch)[0], cut.run or ""))
+
+    def _count_others(self) -> None:
+        for profile, rows in self._others.values():
+            self.profiles[profile] += len(rows)
+            self._add_usage(rows, profile)
+        self._others, self._known, self._others_held = {}, {}, 0
+
+    def _add_usage(self, rows: list[FileRecord], profile: Profile) -> None:
+        """Add the lengths and the caps of records that share a profile."""
+        if profile.sample == "expected":
+            return
+        usage, sampled = self.usage[profile.slot], profile.sample in ("whole", "cut")
+        outputs = [row.output_tokens or 0 for row in rows]
+        if profile.sample == "whole":
+            usage.whole.update(map(BINS.__getitem__, outputs))
+        elif profile.sample == "cut":
+            reached = [row.max_tokens or row.output_tokens or 0 for row in rows] if profile.stopped_at_cap else outputs
+            usage.cut.update(map(BINS.__getitem__, reached))
+            usage.cut_output_tokens += sum(outputs)
+        by_cap: defaultdict[int | None, list[FileRecord]] = defaultdict(list)
+        for row in rows:
+            by_cap[row.max_tokens or None].append(row)
+        for limit, some in by_cap.items():
+            calls = len(some)
+            cap = Cap(
+                limit, limit, calls, calls * profile.truncated, calls * sampled, calls * (profile.sample == "cut")
+            )
+            if profile.truncated and (period := period_of(some)):
+                cap.first_cut, cap.last_cut = period
+            usage.add_cap(cap)
+
+    def _list_failures(self, rows: list[FileRecord], places: list[int], profiles: Iterable[Profile]) -> None:
+        found: list[Failed] = []
+        for row, place, profile in zip(rows, places, profiles, strict=True):
+            if len(found) >= self.listed:
+                break
+            found += [Failed(place, row.span_id or "?", code, words(code, row)) for code in profile.violations]
+        self._keep_failures(found)
+
+    def _keep_failures(self, found: list[Failed]) -> None:
+        """Keep the first in the input. The records of raw spans come in another order."""
+        if found:
+            self.failures = sorted(self.failures + found, key=lambda failure: failure.place)[: self.listed]
+
+    def _keep_cut(self, cut: tuple[int, str] | None) -> None:
+        if cut and (not self.first_cut or cut[0] < self.first_cut[0]):
+            self.first_cut = cut
+
+    def _bound(self) -> None:
+        if len(self.profiles) > self._trim_at or len(self.usage) > 5 * NAMES_KEPT:
+            self._trim()
+            self._trim_at = max(2 * len(self.profiles), _PROFILES_KEPT)
+
+    def _trim(self) -> None:
+        slots = first_names(profile.slot for profile in self.profiles)
+        reasons = first_names(profile.reason for profile in self.profiles).union(GRAVITY)
+        codes = first_names(code for profile in self.profiles for code in profile.violations)
+        trimmed: Counter[Profile] = Counter()
+        for profile, count in self.profiles.items():
+            kept = profile._replace(
+                slot=profile.slot if profile.slot in slots else OTHER,
+                reason=profile.reason if profile.reason in reasons else OTHER,
+                violations=tuple(code if code in codes else OTHER for code in profile.violations),
+            )
+            trimmed[kept] += count
+        self.profiles = trimmed
+        for slot in self.usage.keys() - slots - {OTHER}:
+            self.usage[OTHER].merge(self.usage.pop(slot))
+
+
+def _places(rows: list[FileRecord], batch: Batch) -> list[int]:
+    place_of = dict(zip(map(id, batch.rows), batch.places, strict=True))
+    return [place_of[id(row)] for row in rows]

@@ -1,0 +1,30 @@
+"""Make one account of a waiting call from two."""
+
+from __future__ import annotations
+
+from copy import copy
+
+from ..contract.derive import judge
+from ..contract.facts import Facts, fill
+from ..contract.labels import bounded
+from .call import Observation
+
+
+def absorb(seen: Observation, earlier: Observation) -> None:
+    """Complete `seen` from an earlier observation of its call, and judge it again."""
+    facts = _combined(seen.facts, earlier.facts)
+    verdict = judge(facts, seen.policy)
+    if earlier.verdict.truncated and not verdict.truncated:
+        facts = _combined(earlier.facts, seen.facts)  # a later account never talks a cut away
+        verdict = judge(facts, seen.policy)
+    seen.facts, seen.verdict = facts, verdict
+    seen.scope = earlier.scope or seen.scope  # the earlier one is the inner one
+
+
+def _combined(preferred: Facts, other: Facts) -> Facts:
+    facts = copy(preferred)
+    fill(facts, other)
+    facts.expects_cut |= other.expects_cut
+    if other.labels:
+        facts.labels = bounded(other.labels | (facts.labels or {}))
+    return facts

@@ -1,0 +1,182 @@
+"""A record's fields as attributes: `generation.*` from us or the Collector, and the same names with no prefix."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from ..contract.derive import Verdict
+from ..contract.facts import Content, Facts, count, label
+from ..contract.labels import LabelPairs, bounded
+from ..contract.policy import Policy
+from ..contract.record import Record, moment
+from ..contract.rules import MISSING_FINISH_REASON
+from ..interrupts import pass_on_interrupt
+from ..providers.reply import MOST_CHOICES
+from ..providers.values import items
+from .dialect import Dialect, Keys, Label
+from .semconv import CAP, REASONS, RESPONSE_ID
+from .view import Attributes, SpanView
+
+PREFIX = "generation."
+LABEL_PREFIX = "generation.labels."
+RUN_ID = "generation.parent_run_id"
+SLOT = "generation.model_slot"
+CONTRACT = "generation.contract"
+SPAN_TYPE = "generation.span_type"
+SPAN_ID = "generation.span_id"
+"""Set only on a span of ours that carries the record of a `pending` span, which it names."""
+JUDGED_BY = "generation.judged_by"
+JOINED = "generation.joined"
+"""The ids of earlier `pending` spans whose call this span's record covers."""
+REJECTED = "generation.rejected"
+"""The one attribute of what a rejected span leaves downstream, where it has children there."""
+
+OK, VIOLATED = "ok", "violated"
+PENDING = "pending"
+"""The span said nothing of its call's ending, and ended while another span of the call was expected."""
+DEFERRED = "deferred"
+"""The span ended while its reply was still being read, and the reply gives the record."""
+NOT_JUDGED = "not_judged"
+"""The Collector saw a generation in a dialect that it cannot read."""
+
+_DIGEST = re.compile("[0-9a-f]{64}")
+_NOT_ON_SPANS = ("span_id", "trace_id", "ended_at", "labels", "text_head")
+_KEYS = {name: PREFIX + name for name in Record.__struct_fields__ if name not in _NOT_ON_SPANS}
+
+
+@lru_cache(maxsize=512)
+def _repeating(
+    verdict: Verdict, slot: str, labels: LabelPairs, service: str | None, source: str, cap: int | None, own: bool
+) -> dict[str, Any]:
+    """Return the attributes that many calls share."""
+    values = msgspec.structs.asdict(verdict)
+    values.update(model_slot=slot, service=service, source=source, max_tokens=cap, format=1)
+    attributes = {key: value for name, key in _KEYS.items() if (value := values.get(name)) not in (None, ())}
+    attributes[CONTRACT] = VIOLATED if verdict.violations else OK
+    attributes.update((LABEL_PREFIX + key, value) for key, value in labels)
+    return {SPAN_TYPE: "generation", **attributes} if own else attributes
+
+
+def write(
+    target: dict[str, Any],
+    facts: Facts,
+    verdict: Verdict,
+    policy: Policy,
+    trace_id: int,
+    service: str | None,
+    own: bool,
+) -> None:
+    """Put on a span what its call's record holds, but for the digests. `own` is whether it gave the record."""
+    cap = facts.max_tokens if policy.token_counts else None
+    slot, labels = facts.slot or policy.slot_of(facts.model), (*facts.labels.items(),) if facts.labels else ()
+    target |= _repeating(verdict, slot, labels, service, facts.source, cap, own)
+    target[RUN_ID] = facts.run_id or trace_id.to_bytes(16, "big").hex()
+    if policy.token_counts:
+        if facts.output_tokens is not None:
+            target["generation.output_tokens"] = facts.output_tokens
+        if facts.prompt_tokens is not None:
+            target["generation.prompt_tokens"] = facts.prompt_tokens
+        if facts.reasoning_tokens is not None:
+            target["generation.reasoning_tokens"] = facts.reasoning_tokens
+    if cap is not None and CAP not in target:
+        target[CAP] = cap
+    if REASONS not in target and verdict.finish_reason != "unknown":
+        target[REASONS] = (verdict.finish_reason,)
+
+
+def write_digests(target: dict[str, Any], recorded: Content, held: Content) -> None:
+    """A short reply can be guessed from its digest, so one goes only on a span that holds that content."""
+    if recorded.text_sha256 is not None and recorded.text_sha256 == held.text_sha256:
+        target["generation.text_sha256"] = recorded.text_sha256
+    if recorded.tool_args_sha256 is not None and recorded.tool_args_sha256 == held.tool_args_sha256:
+        target["generation.tool_args_sha256"] = recorded.tool_args_sha256
+
+
+def write_unsettled(target: dict[str, Any], state: str, facts: Facts, policy: Policy) -> None:
+    """Mark a span that ends before its call has a verdict."""
+    target[CONTRACT] = state
+    target[SLOT] = facts.slot or policy.slot_of(facts.model)
+    if facts.run_id is not None:
+        target[RUN_ID] = facts.run_id
+    target.update((LABEL_PREFIX + key, value) for key, value in (facts.labels or {}).items())
+
+
+def read_record(span: SpanView) -> Record | None:
+    """Return the record that our processor put on a span, or None where it has been damaged since."""
+    get = span.attributes.get
+    values = {name: value for name, key in _KEYS.items() if (value := get(key)) is not None}
+    for name in ("max_tokens", "output_tokens", "prompt_tokens", "tool_call_open", "text_sha256"):
+        values.setdefault(name, None)
+    values |= {
+        "span_id": get(SPAN_ID) or f"{span.span_id:016x}",
+        "trace_id": f"{span.trace_id:032x}",
+        "ended_at": moment(span.end),
+        "labels": read_labels(span.attributes),
+    }
+    try:
+        return msgspec.convert(values, Record, strict=False)
+    except (msgspec.ValidationError, ValueError) as error:
+        pass_on_interrupt(error)
+        return None
+
+
+def read_labels(attributes: Mapping[str, Any]) -> dict[str, str] | None:
+    """Return the labels that we or the Collector put on a span."""
+    found = {key[len(LABEL_PREFIX) :]: value for key, value in attributes.items() if key.startswith(LABEL_PREFIX)}
+    return bounded(found) if found else None
+
+
+def read_fields(attributes: Attributes, prefix: str) -> Facts:
+    """Read a record's fields as facts, from which the verdict is derived afresh."""
+
+    def get(name: str) -> Any:
+        return attributes.get(prefix + name)
+
+    def digest(name: str) -> str | None:
+        return value if isinstance(value := get(name), str) and _DIGEST.fullmatch(value) else None
+
+    reason, choices, is_open = get("finish_reason"), count(get("choices")), get("tool_call_open")
+    unreported = MISSING_FINISH_REASON in items(get("violations")) or (reason == "unknown" and get("error_type"))
+    is_open = is_open if isinstance(is_open, bool) else None
+    return Facts(
+        reasons=() if unreported or reason is None else [reason] * min(choices or 1, MOST_CHOICES),
+        native=label(get("native_finish_reason")),
+        max_tokens=count(get("max_tokens")),
+        output_tokens=count(get("output_tokens")),
+        prompt_tokens=count(get("prompt_tokens")),
+        reasoning_tokens=count(get("reasoning_tokens")),
+        choices=choices,
+        response_id=label(attributes.get(RESPONSE_ID)),
+        content=Content(digest("text_sha256"), digest("tool_args_sha256"), None, is_open or None, is_open, is_open),
+        error_type=label(get("error_type")),
+        several_passes=get("cap_reached") is False,
+        run_id=label(get("parent_run_id")),
+        slot=label(get("model_slot")),
+        labels=read_labels(attributes),
+        expects_cut=get("expected") is True,
+    )
+
+
+DIALECT = Dialect(
+    name="generation",
+    labels=(Label(SPAN_TYPE, "generation"),),
+    ignored_values={REJECTED: True},
+    read=lambda span: read_fields(span.attributes, PREFIX),
+)
+BARE_FIELDS = Dialect(
+    name="fields",
+    labels=(Label("span_type", "generation", "tool", other_values="ignore"),),  # anyone might use so plain a key
+    keys=Keys(
+        cap=("max_tokens",),
+        output=("output_tokens",),
+        prompt=("prompt_tokens",),
+        reasoning=("reasoning_tokens",),
+        reasons=("finish_reason",),
+    ),
+    read=lambda span: read_fields(span.attributes, ""),
+)

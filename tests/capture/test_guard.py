@@ -1,0 +1,269 @@
+"""`scope(on_cut=...)` on each HTTP client, against a real server."""
+
+import asyncio
+import json
+import pickle
+import threading
+from contextlib import suppress
+
+import aiohttp
+import boto3
+import httpx
+import openai
+import pytest
+import requests
+
+from otel_finish_reason import TruncatedReply, generation, scope
+from support import scripted
+from support.programs import command, run
+from support.rig import chat
+from support.wire import AWS_CLIENTS, REQUEST, STREAMS, Script, delta, events, scripted_server
+
+CHAT = "/v1/chat/completions"
+STOP = b'data: {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]}\n\n'
+
+
+def stream(output):
+    usage = b'data: {"choices": [], "usage": {"prompt_tokens": 21, "completion_tokens": %d}}\n\n' % output
+    return [delta(content="High "), delta(content="water"), STOP, usage, b"data: [DONE]\n\n"]
+
+
+def whole(reason):
+    return json.dumps({"choices": [{"message": {"content": "High water"}, "finish_reason": reason}]}).encode()
+
+
+@pytest.fixture(scope="module")
+def server():
+    with scripted_server() as server:
+        yield server
+
+
+def by_httpx(url, got):
+    with httpx.stream("POST", url, json=REQUEST | {"contents": []}) as response:
+        got.extend(response.iter_bytes())
+
+
+def by_async_httpx(url, got):
+    async def read():
+        async with httpx.AsyncClient() as client, client.stream("POST", url, json=REQUEST) as response:
+            async for chunk in response.aiter_bytes():
+                got.append(chunk)
+
+    asyncio.run(read())
+
+
+def by_requests(url, got):
+    with requests.post(url, json=REQUEST, stream=True) as response:
+        got.extend(response.iter_content(None))
+
+
+def by_reading_requests_raw(url, got):
+    with requests.post(url, json=REQUEST, stream=True) as response:
+        got.extend(iter(response.raw.readline, b""))
+
+
+def by_aiohttp(url, got):
+    async def read():
+        async with aiohttp.ClientSession() as session, session.post(url, json=REQUEST) as response:
+            async for line in response.content:
+                got.append(line)
+
+    asyncio.run(read())
+
+
+READERS = [by_httpx, by_async_httpx, by_requests, by_reading_requests_raw, by_aiohttp]
+
+
+@pytest.mark.parametrize("read", READERS)
+def test_a_stop_that_the_count_belies_never_reaches_the_application(wire, server, read):
+    server.script, got = Script(stream(64)), []
+    with pytest.raises(TruncatedReply) as raised, scope(on_cut="raise"):
+        read(server.url + CHAT, got)
+        pytest.fail("the stream ended as if it were whole")
+    assert b'"stop"' not in b"".join(got) and raised.value.record.span_id == wire.record["span_id"]
+
+
+@pytest.mark.parametrize("read", READERS)
+def test_a_whole_stream_has_the_same_bytes_and_its_text_is_not_held_back(wire, server, read):
+    got, had_text, chunks = [], [], stream(12)
+
+    def wait_for_the_text():
+        for _ in range(2000):
+            if b"water" in b"".join(got):
+                had_text.append(True)
+                return
+            threading.Event().wait(0.005)
+
+    server.script = Script([*chunks[:2], wait_for_the_text, *chunks[2:]])
+    with scope(on_cut="raise"):
+        read(server.url + CHAT, got)
+    assert b"".join(got) == b"".join(chunks) and had_text and not wire.record["truncated"]
+
+
+@pytest.mark.parametrize("api", STREAMS)
+def test_a_cut_stream_of_any_api_raises_and_a_whole_one_passes(wire, server, api):
+    readers = [lambda url: by_httpx(url, [])]
+    if api.startswith("bedrock"):
+        readers += [lambda url, read=read: read(url, {"messages": []}) for read in AWS_CLIENTS.values()]
+    for read in readers:
+        server.script = Script(events(api, "stop")[1])
+        with scope(on_cut="raise") as whole_run:
+            read(server.url + STREAMS[api][0])
+        server.script = Script(events(api, "length")[1])
+        with pytest.raises(TruncatedReply), scope(on_cut="raise"):
+            read(server.url + STREAMS[api][0])
+            pytest.fail("the stream ended as if it were whole")
+        assert len(whole_run.records) == 1
+
+
+def test_a_stream_that_just_closes_in_a_tool_call_raises(wire, server):
+    server.script = Script([delta(tool_calls=[{"index": 0, "function": {"name": "save", "arguments": '{"a'}}])])
+    with pytest.raises(TruncatedReply, match="ended in the middle of a tool call"), scope(on_cut="raise_on_tool_call"):
+        by_httpx(server.url + CHAT, [])
+        pytest.fail("the stream ended as if it were whole")
+
+
+def test_a_connection_that_breaks_after_a_stop_gives_what_was_held_and_then_its_own_error(wire, server):
+    server.script, got = Script([*stream(12)[:3], None]), []
+    with pytest.raises(httpx.RemoteProtocolError), scope(on_cut="raise"):
+        by_httpx(server.url + CHAT, got)
+    assert b"".join(got).endswith(STOP)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda response: response.json(),
+        lambda response: response.text,
+        lambda response: response.content,
+        lambda response: response.read(),
+        lambda response: list(response.iter_lines()),
+    ],
+)
+def test_a_whole_reply_on_httpx_raises_from_each_way_to_its_content(wire, server, use):
+    server.script, steps = Script([whole("length")]), []
+    with pytest.raises(TruncatedReply), scope(on_cut="raise"):
+        steps.append(response := httpx.post(server.url + CHAT, json=REQUEST))
+        steps.append(use(response))
+    assert len(steps) == 1
+    server.script = Script([whole("stop")])
+    with scope(on_cut="raise"):
+        response = httpx.post(server.url + CHAT, json=REQUEST)
+        assert use(response)
+    assert type(response) is httpx.Response
+
+
+def test_a_whole_reply_on_the_other_clients(wire, server, mock_url):
+    async def by_aiohttp_json():
+        async with aiohttp.ClientSession() as session, session.post(server.url + CHAT, json=REQUEST) as response:
+            return await response.json(content_type=None)
+
+    bedrock = boto3.client("bedrock-runtime", endpoint_url=mock_url)
+    messages = [{"role": "user", "content": [{"text": "scenario:length"}]}]
+    server.script = Script([whole("length")])
+    for ask in (
+        lambda: requests.post(server.url + CHAT, json=REQUEST).json(),
+        lambda: asyncio.run(by_aiohttp_json()),
+        lambda: bedrock.converse(modelId="m", messages=messages),
+        lambda: bedrock.invoke_model(modelId="m", body=json.dumps({"messages": messages}))["body"].read(),
+    ):
+        with pytest.raises(TruncatedReply), scope(on_cut="raise"):
+            ask()
+            pytest.fail("the reply was handed over")
+    assert len(wire.records) == 4
+
+
+@pytest.fixture
+def model():
+    with scripted.serving() as model:
+        create = openai.OpenAI(base_url=f"{model.url}/v1", max_retries=0).chat.completions.create
+        model.ask = lambda cap=64: create(model="m", messages=[], max_tokens=cap)
+        yield model
+
+
+def test_cut_prose_passes_only_where_it_is_allowed(wire, model):
+    for options in ({}, {"on_cut": "raise_on_tool_call"}, {"on_cut": "raise", "expect_cut": True}):
+        model.next("cut prose")
+        with scope(**options):
+            assert model.ask().choices[0].finish_reason == "length"
+    model.next("cut call")
+    with pytest.raises(TruncatedReply), scope(on_cut="raise_on_tool_call"):
+        model.ask()
+
+
+def test_it_leaves_the_block_however_it_is_swallowed_and_no_further_call_is_sent(wire, model, server):
+    model.next("cut call")
+    server.script, server.ports = Script([b"{}"]), []
+    with pytest.raises(TruncatedReply) as raised, scope(on_cut="raise"):
+        for _ in range(3):
+            with suppress(Exception), scope(slot="retry"):
+                model.ask()
+        httpx.post(f"{server.url}/history", json={"messages": ["the application saves its state"]})
+        raise KeyError("a library's own wrapper")
+    assert (model.requests, len(wire.records), len(server.ports)) == (1, 1, 1)
+    assert isinstance(raised.value.__cause__, KeyError)
+
+
+def test_a_retry_with_a_higher_cap_goes_around_the_block_even_inside_another(wire, model):
+    model.next("cut call")
+    with scope(on_cut="raise") as outer:
+        for cap in (64, 256):
+            with suppress(TruncatedReply), scope(on_cut="raise"):
+                reply = model.ask(cap)
+                break
+    assert reply.choices[0].finish_reason == "stop" and [record.max_tokens for record in outer.cuts] == [64]
+
+
+def test_one_tasks_cut_does_not_stop_another(wire, mock_url):
+    client = openai.AsyncOpenAI(base_url=f"{mock_url}/v1")
+
+    @scope(on_cut="raise")
+    async def ask(scenario):
+        messages = [{"role": "user", "content": f"scenario:{scenario}"}]
+        return await client.chat.completions.create(model="m", messages=messages, max_tokens=64)
+
+    async def main():
+        return await asyncio.gather(*map(ask, ("length", "stop", "stop")), return_exceptions=True)
+
+    assert [isinstance(result, TruncatedReply) for result in asyncio.run(main())] == [True, False, False]
+
+
+def test_a_cut_that_is_known_from_a_span_or_by_hand_is_raised_on_leaving_the_block(rig):
+    with pytest.raises(TruncatedReply), scope(on_cut="raise") as guarded:
+        rig.emit(chat("length"))
+        rig.emit(chat())
+    with pytest.raises(TruncatedReply), scope(on_cut="raise"):
+        with generation(tracer_provider=rig.provider) as call:
+            call.report(finish_reason="length")
+        pytest.fail("the application went on")
+    assert len(guarded.records) == 2
+
+
+def test_a_cancellation_is_not_replaced(rig):
+    with pytest.raises(asyncio.CancelledError), scope(on_cut="raise"):
+        rig.emit(chat("length"))
+        raise asyncio.CancelledError
+
+
+def test_the_exception_says_the_numbers_and_the_move_and_pickles(wire, model):
+    model.next("cut call")
+    with pytest.raises(TruncatedReply) as raised, scope(slot="coder", on_cut="raise"):
+        model.ask()
+    copy = pickle.loads(pickle.dumps(raised.value))
+    assert copy.record == raised.value.record and copy.record.tool_call_open
+    assert str(copy).startswith("The model's reply was cut in the middle of a tool call (slot 'coder', ")
+    assert "cap 64, output tokens 64, prompt tokens 21). Raise the cap" in str(copy)
+
+
+def test_with_no_processor_it_is_a_clear_error():
+    source = """
+        from otel_finish_reason import generation, instrument, scope, uninstrument
+
+        with generation():
+            pass
+        instrument()
+        uninstrument()
+        with scope(on_cut="raise"):
+            pass
+    """
+    assert "could not see a cut: call instrument() first" in run(command(source), expect=1).stderr

@@ -1,0 +1,33 @@
+"""Under `scope(on_cut="raise")` no framework runs a cut tool call, or asks for it again."""
+
+import json
+import sys
+from importlib.util import find_spec
+
+import pytest
+
+from support.programs import run
+
+# Each agent in `tool_agents/`, and the package that it needs.
+AGENTS = {
+    "langchain": "langchain",
+    "openai_agents": "agents",
+    "pydantic_ai": "pydantic_ai",
+    "strands": "strands",
+    "adk": "google.adk",
+    "google_genai": "google.genai",
+    "anthropic": "anthropic",
+    "litellm": "litellm",
+}
+# The times that the tool ran, the requests that were sent, and whether TruncatedReply was caught.
+EXPECTED = {"whole call": [1, 2, False], "cut call": [0, 1, True], "mislabelled cut call": [0, 1, True]}
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_a_cut_tool_call_never_runs_and_a_whole_one_does(tmp_path, name):
+    if find_spec(AGENTS[name]) is None:
+        pytest.skip(f"{AGENTS[name]} is not installed: it is in the `frameworks` extra")
+    done = run([sys.executable, "-m", "frameworks.tool_agents", f"with_{name}"], cwd=tmp_path)
+    outcomes = json.loads(done.stdout.splitlines()[-1])
+    assert outcomes == {reply: dict.fromkeys(outcomes["whole call"], wanted) for reply, wanted in EXPECTED.items()}
+    assert len(outcomes["whole call"]) >= 4 and "The application is not affected" not in done.stderr
