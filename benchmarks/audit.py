@@ -13,6 +13,7 @@ import importlib.util
 import json
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -27,6 +28,7 @@ OURS = [sys.executable, "-m", "otel_finish_reason"]
 REASONS = ("stop", "length", "tool_calls", "content_filter", "unknown")
 REQUIRED = ("span_id", "finish_reason", "max_tokens", "output_tokens", "truncated")
 SPANS_A_BATCH = 512
+SPANS_COPIED = 20_000
 DAY = datetime(2026, 9, 16, tzinfo=timezone.utc)
 
 SQL = """
@@ -76,7 +78,7 @@ def plain_otlp(path):
     def plain(value):
         [(kind, inner)] = value.items()
         if kind == "arrayValue":
-            return [plain(item) for item in inner["values"]]
+            return [plain(item) for item in inner.get("values", ())]
         return int(inner) if kind == "intValue" else inner
 
     with open(path, "rb") as lines:
@@ -89,11 +91,12 @@ def plain_otlp(path):
 
 def our_otlp(path):
     """The same reach as `plain_otlp`: from the file to each span's attributes, on one core."""
-    from otel_finish_reason.audit.decode import Rest, decode_text
-    from otel_finish_reason.audit.parts import blocks, find
+    from otel_finish_reason.audit.input.decode import decode_block
+    from otel_finish_reason.audit.input.files import Found
+    from otel_finish_reason.audit.input.parts import blocks
 
-    for _, block in blocks(find(path).files[0], 0, lambda _: None):
-        decode_text(block.units, block.starts, Rest())
+    for layout, block in blocks(Found(path).files[0], 0):
+        list(decode_block(layout, block))
 
 
 def duckdb_check(path):
@@ -123,6 +126,7 @@ def write_records(path, count, change=None):
                 "tool_call_open": cut and chance.random() < 0.5,
                 "text_sha256": chance.randbytes(32).hex(),
                 "ended_at": DAY + timedelta(days=number / count),
+                "labels": {"service.version": f"1.{2 * number // count}", "http.route": "/run"},
             }
             if change:
                 change(number, record)
@@ -198,6 +202,16 @@ def write_spans(folder, count, content_bytes):
     return paths
 
 
+def multiplied(path, copies, target):
+    """Write many copies of OTLP JSON, each with traces and replies of its own."""
+    content = path.read_bytes()
+    with open(target, "wb") as file:
+        for copy in range(copies):
+            renamed = re.sub(rb'"traceId":"[0-9a-f]{8}', b'"traceId":"%08x' % copy, content)
+            file.write(renamed.replace(b"chatcmpl-", b"chatcmpl-%d-" % copy))
+    return target
+
+
 def compressed(path, opener, suffix):
     with open(path, "rb") as source, opener(f"{path}.{suffix}", "wb") as target:
         shutil.copyfileobj(source, target)
@@ -260,7 +274,7 @@ def time_records(folder, count, large):
     row("check, standard input", [*OURS, "check", "-"], stdin=clean, beside=check)
     row("check, gzip", [*OURS, "check", compressed(clean, partial(gzip.open, compresslevel=3), "gz")], beside=check)
     row("check, zstd", [*OURS, "check", compressed(clean, zstd.open, "zst")], beside=check)
-    for options in ("--jobs 1", "--since 2026-09-16T12:00", "--duplicates"):
+    for options in ("--jobs 1", "--since 2026-09-16T12:00", "--duplicates", "--by service.version"):
         row(f"check {options}", [*OURS, "check", clean, *options.split()], beside=check)
     time_commands(clean, folder, check)
     if large:
@@ -275,6 +289,7 @@ def time_records(folder, count, large):
 
 
 def time_commands(path, folder, check):
+    row("budget", [*OURS, "budget", path], beside=check)
     row("explain --run", [*OURS, "explain", path, "--run", "run_0"], beside=check)
     row("diff of two runs", [*OURS, "diff", "run_0", "run_1", "--in", path], beside=check)
     row("diff of two files", [*OURS, "diff", path, path], beside=check, rounds=1)
@@ -307,6 +322,39 @@ def time_spans(folder, count, content_bytes):
     row("convert, otlp-json", [*OURS, "convert", lines], beside=walk)
 
 
+def time_many_spans(folder, counts):
+    """Time `check` on files of these many spans, made of copies of a few thousand."""
+    some = write_spans(folder, SPANS_COPIED, 200)["otlp-json"]
+    for count in counts:
+        lines = multiplied(some, -(-count // SPANS_COPIED), folder / "many.jsonl")
+        print(f"{count} spans, {lines.stat().st_size / 1e6:.0f} MB as OTLP JSON")
+        rounds = 3 if count <= 1_000_000 else 1
+        walk = row("json.loads and a walk", in_a_process(plain_otlp, lines), rounds=rounds)
+        row("check", [*OURS, "check", lines], beside=walk, rounds=rounds)
+
+
+def time_batch_results(folder, count):
+    results, requests = folder / "results.jsonl", folder / "requests.jsonl"
+    with open(results, "w") as answers, open(requests, "w") as questions:
+        for number in range(count):
+            message = {"role": "assistant", "content": f"Reply {number}. " + "Change app.py as follows. " * 8}
+            reply = {
+                "id": f"chatcmpl-{number}",
+                "object": "chat.completion",
+                "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
+                "usage": {"prompt_tokens": 900, "completion_tokens": 1 + number % 1000},
+            }
+            print(
+                json.dumps({"custom_id": f"r{number}", "response": {"status_code": 200, "body": reply}}), file=answers
+            )
+            print(
+                json.dumps({"custom_id": f"r{number}", "body": {"max_tokens": 1024, "messages": [message]}}),
+                file=questions,
+            )
+    print(f"{count} results of an OpenAI batch")
+    row("check --requests", [*OURS, "check", results, "--requests", requests])
+
+
 def main(records=1_000_000, spans=100_000, large=False):
     with tempfile.TemporaryDirectory() as name:
         if records:
@@ -314,13 +362,17 @@ def main(records=1_000_000, spans=100_000, large=False):
         if spans:
             for count, content_bytes in ((spans, 200), (max(spans // 100, 4), 100_000), (12, 200)):
                 time_spans(Path(name), count, content_bytes)
+            time_batch_results(Path(name), spans // 2)
+            time_many_spans(Path(name), [10 * spans, *[100 * spans] * large])
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--records", type=int, default=1_000_000)
     parser.add_argument("--spans", type=int, default=100_000)
-    parser.add_argument("--large", action="store_true", help="also check ten times as many records")
+    parser.add_argument(
+        "--large", action="store_true", help="also check ten times as many records and spans; it takes 12 GB of disk"
+    )
     parser.add_argument("--call", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.call:

@@ -13,12 +13,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 NEEDS = {
     "spans": ["openinference-instrumentation-openllmetry>=0.1.23", "opentelemetry-exporter-otlp-json-file"],
-    "capture": [
-        "openai",
-        "opentelemetry-instrumentation-genai-openai",
-        "opentelemetry-instrumentation-openai>=0.62",
-        "openinference-instrumentation-openai",
-    ],
+    "capture": [],  # the script lists its own
     "audit": ["duckdb"],
     "collector": ["pyyaml", "pytest"],
 }

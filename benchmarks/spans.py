@@ -13,6 +13,9 @@ from pathlib import Path
 from openinference.instrumentation.openllmetry import OpenInferenceSpanProcessor
 from opentelemetry import trace
 from opentelemetry.exporter.otlp.json.file.trace_exporter import FileSpanExporter
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExporter, SpanExportResult
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -22,6 +25,7 @@ from otel_finish_reason import FinishReasonProcessor, JsonlSpanExporter, generat
 
 LINE = 'def load(path):\n    return open(path, encoding="utf-8").read()  # café\n'
 HTTP = {"http.request.method": "GET", "url.path": "/users", "http.response.status_code": 200, "server.port": 443}
+RESOURCE = Resource({"service.name": "shop", "service.version": "1.4", "deployment.environment.name": "prod"})
 REQUEST = {
     "gen_ai.request.model": "gpt-4o-mini",
     "gen_ai.request.max_tokens": 1024,
@@ -93,22 +97,28 @@ class Discard(SpanExporter):
 
 
 def provider_with(*processors):
-    provider = TracerProvider(shutdown_on_exit=False)
+    provider = TracerProvider(resource=RESOURCE, shutdown_on_exit=False)
     for processor in processors:
         provider.add_span_processor(processor)
     return provider
 
 
 def spans_through(attributes, *processors):
-    """Return a function that starts and ends one such span, under a parent that stays open."""
+    """Return a function that starts and ends one such span, under a request's span that stays open.
+
+    Each has its own response id and prompt count, and three of the four default labels are there to be found.
+    """
     provider = provider_with(*processors)
-    parent = trace.set_span_in_context(provider.get_tracer("app").start_span("agent.run"))
+    request = provider.get_tracer("app").start_span("POST /ask", attributes=HTTP | {"http.route": "/ask"})
+    parent = trace.set_span_in_context(request)
     tracer, numbers = provider.get_tracer("opentelemetry.instrumentation.openai.v1"), count()
     attributes = dict(attributes)
 
     def work():
         if "gen_ai.request.model" in attributes:
-            attributes["gen_ai.response.id"] = f"chatcmpl-{next(numbers)}"
+            number = next(numbers)
+            attributes["gen_ai.response.id"] = f"chatcmpl-{number}"
+            attributes["gen_ai.usage.input_tokens"] = 1000 + number
         tracer.start_span("chat", parent, attributes=attributes).end()
 
     return work
@@ -117,7 +127,7 @@ def spans_through(attributes, *processors):
 def processor():
     rows = []
     for name, attributes, peer_reads_it in (
-        ("Any other span", HTTP, False),
+        ("Any other span", HTTP, True),
         ("Captured, no content", captured("openllmetry/openai_chat/sync/nocontent/length"), True),
         ("Captured, text", captured("openllmetry/openai_chat/sync/content/length"), True),
         ("Captured, cut tool call", captured("openllmetry/openai_chat/sync/content/tool_cut"), True),
@@ -136,9 +146,9 @@ def processor():
         works = {key: spans_through(attributes, *processors) for key, processors in contenders.items()}
         times = race(works, calls=20 if "KB" in name else 200, rounds=61)
         bare, ours, peer = statistics.median(times["bare"]), added(times, "ours"), added(times, "peer")
-        share = f"{ours / peer:.2f} of the peer" if peer_reads_it else f"{ours / bare:.1%} of bare"
-        rows.append((name, bare, ours, *((peer, share) if peer_reads_it or attributes is HTTP else ("-", "-"))))
-    table("Processor, µs a span", ("Span", "Bare SDK", "We add", "Peer adds", "Ours is"), rows)
+        beside_peer = (peer, ours / peer) if peer_reads_it else ("-", "-")
+        rows.append((name, bare, ours, f"{ours / bare:.3f}", *beside_peer))
+    table("Processor, µs a span", ("Span", "Bare SDK", "We add", "Ours to bare", "Peer adds", "Ours to peer"), rows)
 
 
 def exporter(folder):
@@ -166,8 +176,12 @@ def exporter(folder):
 def features(folder):
     plain, violating = conventions(0), conventions(0) | {"gen_ai.usage.output_tokens": 1024}
     reject = FinishReasonProcessor(on_violation="reject", downstream=SpanProcessor(), quarantine=Discard())
+    meters = MeterProvider([InMemoryMetricReader()])
     works = {
         "bare": spans_through(plain),
+        "The processor alone": spans_through(plain, FinishReasonProcessor()),
+        "Metrics on an SDK's meter provider": spans_through(plain, FinishReasonProcessor(meter_provider=meters)),
+        "`on_generation=`": spans_through(plain, FinishReasonProcessor(on_generation=lambda record: None)),
         "`audit=`": spans_through(plain, FinishReasonProcessor(audit=folder / "a.jsonl")),
         "`audit=` with `fsync=True`": spans_through(plain, FinishReasonProcessor(audit=folder / "b.jsonl", fsync=True)),
         "Reject, a violating span": spans_through(violating, reject),
