@@ -17,12 +17,23 @@ import pytest
 import requests
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from lm15.transports import StdlibAsyncTransport, StdlibTransport
 
-from otel_finish_reason import instrument, scope, uninstrument
+from otel_finish_reason import TruncatedReply, instrument, scope, uninstrument
 from support import mock_provider
 from support.programs import command, run
 from support.rig import digest, pick
-from support.wire import AWS_CLIENTS, HTTP_CLIENTS, REQUEST, STREAMS, Script, delta, events, scripted_server
+from support.wire import (
+    AWS_CLIENTS,
+    HTTP_CLIENTS,
+    REQUEST,
+    STREAMS,
+    Script,
+    delta,
+    events,
+    lm15_request,
+    scripted_server,
+)
 
 CHAT = "/v1/chat/completions"
 CUT = b'data: {"choices": [{"index": 0, "delta": {}, "finish_reason": "length"}]}\n\n'
@@ -193,10 +204,40 @@ def test_a_stream_is_not_read_ahead_and_closing_it_abandons_the_call(wire, serve
     with requests.post(server.url + CHAT, json=REQUEST, stream=True) as response:
         assert next(response.iter_content(None)) == STREAM[0]
     assert asyncio.run(through_aiohttp()) == STREAM[0]
+    with StdlibTransport() as transport, transport.stream(lm15_request(server.url + CHAT, REQUEST)) as response:
+        chunks = iter(response)
+        assert next(chunks) == STREAM[0]
     closed.set()
     assert [pick(record, "error_type", "text_sha256") for record in wire.records] == [
         ("abandoned", digest("High "))
-    ] * 2
+    ] * 3
+
+
+def test_lm15_reuses_its_one_connection_and_has_it_back_after_the_guard_has_raised(wire, server):
+    request, limits = lm15_request(server.url + CHAT, REQUEST), {"max_connections": 1, "pool_timeout": 5}
+
+    def read(transport):
+        with transport.stream(request) as response:
+            return response.read()
+
+    async def read_async(transport):
+        async with transport.stream(request) as response:
+            return await response.read()
+
+    async def main():
+        async with StdlibAsyncTransport(**limits) as transport:
+            with pytest.raises(TruncatedReply), scope(on_cut="raise"):
+                await read_async(transport)
+            assert await read_async(transport) == await read_async(transport) == b"".join(STREAM)
+
+    server.script, server.ports = Script(STREAM), []
+    with StdlibTransport(**limits) as transport:
+        with pytest.raises(TruncatedReply), scope(on_cut="raise"):
+            read(transport)
+        assert read(transport) == read(transport) == b"".join(STREAM)
+    asyncio.run(main())
+    assert server.ports[1] == server.ports[2] and server.ports[4] == server.ports[5]
+    assert [record["truncated"] for record in wire.records] == [True] * 6
 
 
 def test_connections_are_reused(wire, server):

@@ -18,6 +18,7 @@ AGENTS = {
     "google_genai": "google.genai",
     "anthropic": "anthropic",
     "litellm": "litellm",
+    "dspy": "dspy",
 }
 # The times that the tool ran, the requests that were sent, and whether TruncatedReply was caught.
 EXPECTED = {"whole call": [1, 2, False], "cut call": [0, 1, True], "mislabelled cut call": [0, 1, True]}

@@ -143,11 +143,36 @@ def _through_aiohttp(url, request):
     return asyncio.run(post())
 
 
+def lm15_request(url, request):
+    from lm15.transports import TransportRequest
+
+    return TransportRequest("POST", url, body=json.dumps(request).encode())
+
+
+def _through_lm15(url, request):
+    from lm15.transports import StdlibTransport
+
+    with StdlibTransport() as transport, transport.stream(lm15_request(url, request)) as response:
+        return response.read()
+
+
+def _through_async_lm15(url, request):
+    from lm15.transports import StdlibAsyncTransport
+
+    async def post():
+        async with StdlibAsyncTransport() as transport, transport.stream(lm15_request(url, request)) as response:
+            return await response.read()
+
+    return asyncio.run(post())
+
+
 HTTP_CLIENTS = {
     "httpx": _through_httpx,
     "requests": _through_requests,
     "requests_stream": _through_requests_stream,
     "aiohttp": _through_aiohttp,
+    "lm15": _through_lm15,
+    "lm15_async": _through_async_lm15,
 }
 """Each posts a request and returns the bytes that the application got."""
 

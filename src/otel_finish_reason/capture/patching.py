@@ -18,6 +18,8 @@ _CLIENTS = {
     "aiohttp": ("aiohttp.client", "aiohttp"),
     "botocore": ("botocore.endpoint", "botocore"),
     "aiobotocore": ("aiobotocore.endpoint", "aiobotocore"),
+    "lm15": ("lm15.transports", "lm15"),
+    "dspy": ("dspy._vendor.lm15.transports", "lm15"),
 }
 """For each package, the module to hook and the file in `clients` that knows how."""
 
