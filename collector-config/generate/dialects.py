@@ -127,6 +127,7 @@ def _openinference() -> Group:
             # The OpenAI Agents SDK raises on an incomplete reply, and only its message has the reason.
             put(cache("raised"), f"ExtractPatterns(span.status.message, {raised})", 'span.status.message != ""'),
             default(REASONS, f"[{cache('raised', 'reason')}]", f"{cache('raised', 'reason')} != nil"),
+            *_printed_reason(output, attribute(f"{message}content")),
             put(settings, f"ParseJSON(String({attribute(openinference.SETTINGS)}))"),
             *(
                 when(f'merge_maps({settings}, {at(settings, name)}, "insert")', f"{at(settings, name)} != nil")
@@ -141,6 +142,20 @@ def _openinference() -> Group:
             put(fact("body"), output, matches(output, r"^[\[{]"), f"{output} != {attribute(f'{message}content')}"),
         ],
     )
+
+
+def _printed_reason(output: str, text: str) -> list[str]:
+    """Haystack's and smolagents' outputs hold the reason only in a Python `repr`."""
+    found, reason = cache("printed"), cache("printed", "reason")
+    wanted = (f"{REASONS} == nil", f"{attribute(openinference.SECOND_REPLY)} == nil", f"{output} != {text}")
+    steps = []
+    for ending in openinference.PRINTED_ENDINGS:
+        extract = f"ExtractPatterns({output}, {literal(ending.pattern)})"
+        steps += [
+            put(found, extract, *wanted, f"IsString({output})"),
+            default(REASONS, f"[{reason}]", f"{reason} != nil"),
+        ]
+    return steps
 
 
 def _vercel() -> Group:

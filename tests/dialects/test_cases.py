@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 
+from support import printed
 from support.rig import chat, digest, pick
 
 FIELD_CASES = [json.loads(line) for line in (Path(__file__).parents[1] / "data" / "field-cases.jsonl").open()]
@@ -135,3 +136,16 @@ def test_choices_that_langchain_joined_keep_a_cap_each(rig, reason, output, expe
 def test_a_count_without_a_reason_is_kept_from_libraries_that_report_only_final_counts(rig, scope, expected):
     rig.provider.get_tracer(scope).start_span("chat", attributes=chat(None, output=30, **ANTHROPIC)).end()
     assert pick(rig.record, "finish_reason", "output_tokens") == ("unknown", expected)
+
+
+@pytest.mark.parametrize(("attributes", "reason"), printed.CASES)
+def test_a_reason_that_is_only_in_a_repr(rig, attributes, reason):
+    rig.emit(attributes)
+    violations = ["missing_finish_reason"] if reason == "unknown" else None
+    assert pick(rig.record, "finish_reason", "violations") == (reason, violations)
+
+
+def test_a_cut_haystack_reply_may_have_lost_its_tool_call(rig):
+    tracer = rig.provider.get_tracer("openinference.instrumentation.haystack")
+    tracer.start_span("OpenAIChatGenerator.run", attributes=printed.haystack("length")).end()
+    assert pick(rig.record, "truncated", "tool_call_open") == (True, None)

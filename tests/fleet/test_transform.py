@@ -10,6 +10,7 @@ from fleet.python_verdict import DETAILS, VERDICT, from_collector, from_python, 
 from fleet.servers import Collector, eventually
 
 from otel_finish_reason.contract.reasons import ABSENT, API_REASONS, NATIVE_REASONS
+from support import printed
 from support.corpus import cases
 
 EVERYTHING = (*VERDICT, *DETAILS)
@@ -118,6 +119,10 @@ def test_a_span_with_the_records_own_field_names(judge):
         for is_open in (True, False)
     ]
     assert_agreement(judge, spans, (*EVERYTHING, "tool_call_open", "model_slot", "parent_run_id"))
+
+
+def test_a_reason_that_is_only_in_a_repr(judge):
+    assert_agreement(judge, [span(attributes) for attributes, _ in printed.CASES])
 
 
 def test_a_replys_own_words_do_not_change_its_verdict(judge):

@@ -27,6 +27,13 @@ KEYS = Keys(
 )
 RAISED_ENDING = re.compile(r"(?:terminated with finish_reason=|IncompleteDetails\(reason=)'(?P<reason>\w+)'")
 """The OpenAI Agents SDK raises on an incomplete reply, and only its message has the reason."""
+PRINTED_ENDINGS = (
+    re.compile(r"""^\{"replies": \["ChatMessage\(.*'finish_reason': (?:'(?P<reason>\w+)'|None)"""),
+    re.compile(r""", "raw": "\w+\([^\["]*\[Choices?\(finish_reason=(?:'(?P<reason>\w+)'|None)"""),
+)
+"""Haystack's and smolagents' outputs hold the reason only in a Python `repr`. The reply's text cannot pass for it:
+Haystack prints its own after the text, and the quotes around `raw` would be escaped in a text."""
+SECOND_REPLY = MESSAGES + "1.message.role"
 
 _MADE_UP_ID = "__fake_id__"
 _FIRST_TEXT = MESSAGES + "0.message.content"
@@ -56,6 +63,8 @@ def read(span: SpanView) -> Facts:
     if is_text or not _read_output(output, facts):
         facts.content = None
         _read_flat(span, facts)
+    if not any(facts.reasons) and type(output) is dict and not is_text and SECOND_REPLY not in attributes:
+        facts.reasons = _printed_reason(attributes[OUTPUT_VALUE]) or facts.reasons
     if span.failed and not any(facts.reasons) and (raised := RAISED_ENDING.search(span.status_message or "", 0, 512)):
         facts.reasons = (raised["reason"],)
     return facts
@@ -80,6 +89,10 @@ def _read_output(output: Any, facts: Facts) -> bool:
     return False
 
 
+def _printed_reason(output: str) -> list[str]:
+    return [found["reason"] for pattern in PRINTED_ENDINGS if (found := pattern.search(output))]
+
+
 def _read_flat(span: SpanView, facts: Facts) -> None:
     messages = flattened(span, MESSAGES)
     read_messages(map(_message, messages), facts)
@@ -89,6 +102,8 @@ def _read_flat(span: SpanView, facts: Facts) -> None:
     if (hidden and empty) or (span.name.startswith("OpenAIResponses.") and "stream" in span.name):
         doubt_text(facts.content)
         doubt_calls(facts.content)
+    elif span.scope.endswith("haystack"):
+        doubt_calls(facts.content)  # it leaves out a call whose arguments do not parse
 
 
 def _message(message: dict[str, Any]) -> dict[str, Any]:
