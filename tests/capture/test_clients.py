@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+import inspect
 import io
 import json
 import random
@@ -393,7 +394,7 @@ def test_uninstrument_restores_every_client(make_rig):
 
     before = methods()
     make_rig(capture=True)
-    assert methods() != before and asyncio.iscoroutinefunction(aiohttp.ClientSession._request)
+    assert methods() != before and inspect.iscoroutinefunction(aiohttp.ClientSession._request)
     uninstrument()
     assert methods() == before
 

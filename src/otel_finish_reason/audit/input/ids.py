@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from base64 import b64decode
 
+_TO_STANDARD = str.maketrans("-_", "+/")  # from Python 3.15, `altchars` warns of the standard alphabet
+
 
 def hex_id(text: str, bits: int) -> int:
     """Read an id in hex, with or without `0x` and leading zeros."""
@@ -24,7 +26,7 @@ def otlp_id(text: str, bits: int) -> int:
     try:
         if len(text) * 4 == bits and (number := int(text, 16)) >= 0:
             return number
-        raw = b64decode(text + "=" * (-len(text) % 4), altchars="-_", validate=True)
+        raw = b64decode(text.translate(_TO_STANDARD) + "=" * (-len(text) % 4), validate=True)
     except ValueError:
         raw = b""
     if len(raw) * 8 != bits:
