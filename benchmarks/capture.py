@@ -1,7 +1,7 @@
 # /// script
 # dependencies = [
 #     "aiobotocore", "aiohttp", "anthropic", "azure-ai-inference", "boto3", "cohere", "google-genai", "httpx",
-#     "ollama", "openai", "requests",
+#     "lm15", "ollama", "openai", "requests",
 #     "openinference-instrumentation-anthropic", "openinference-instrumentation-bedrock",
 #     "openinference-instrumentation-google-genai", "openinference-instrumentation-openai",
 #     "opentelemetry-instrumentation-anthropic>=0.62", "opentelemetry-instrumentation-bedrock>=0.62",
@@ -56,6 +56,7 @@ import timing
 from azure.ai.inference import ChatCompletionsClient
 from azure.core.credentials import AzureKeyCredential
 from google import genai
+from lm15.transports import StdlibTransport, TransportRequest
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 from timing import added, table
 from wrapt import FunctionWrapper
@@ -80,7 +81,7 @@ PEERS = {
     "ollama": (None, f"{OTEL}.ollama:Ollama", None),
     "cohere": (None, f"{OTEL}.cohere:Cohere", None),
 }
-PATCHED_PACKAGES = (*PEERS, "httpx", "requests", "aiohttp")
+PATCHED_PACKAGES = (*PEERS, "httpx", "requests", "aiohttp", "lm15")
 EVENTS = 1000
 CLAUDE = "anthropic.claude-haiku-4-5-20251001-v1:0"
 LOOP = asyncio.new_event_loop()
@@ -426,6 +427,11 @@ def async_httpx_requests(url):
     return async_requests(send)
 
 
+def lm15_request(url):
+    transport, request = StdlibTransport(), TransportRequest("POST", f"{url}/orders", body=json.dumps(ORDER).encode())
+    return lambda: transport.stream(request).read()
+
+
 def other_traffic(url):
     rows = []
     for title, requests_a_call, make_call in (
@@ -435,6 +441,7 @@ def other_traffic(url):
         ("aiohttp", 20, lambda: aiohttp_requests(url)),
         ("botocore", 1, lambda: boto3.client("sqs", endpoint_url=url).list_queues),
         ("aiobotocore", 10, lambda: async_requests(async_aws_client("sqs", url).list_queues)),
+        ("lm15", 1, lambda: lm15_request(url)),
     ):
         times = race(None, make_call, calls=20 // requests_a_call, rounds=301, clock=time.perf_counter)
         bare, ours = statistics.median(times["bare"]) / requests_a_call, added(times, "Ours") / requests_a_call
@@ -451,7 +458,7 @@ began = time.process_time()
 from otel_finish_reason import instrument
 instrument()
 print((time.process_time() - began) * 1000)
-assert not {"httpx", "httpx2", "requests", "aiohttp", "botocore", "aiobotocore"} & sys.modules.keys()
+assert not {"httpx", "httpx2", "requests", "aiohttp", "botocore", "aiobotocore", "lm15"} & sys.modules.keys()
 """
 
 
