@@ -427,9 +427,10 @@ def async_httpx_requests(url):
     return async_requests(send)
 
 
-def lm15_request(url):
-    transport, request = StdlibTransport(), TransportRequest("POST", f"{url}/orders", body=json.dumps(ORDER).encode())
-    return lambda: transport.stream(request).read()
+def lm15_requests(url):
+    transport, get = StdlibTransport(), TransportRequest("GET", f"{url}/orders/7?expand=lines")
+    post = TransportRequest("POST", f"{url}/orders", body=json.dumps(ORDER).encode())
+    return lambda: (transport.stream(get).read(), transport.stream(post).read())
 
 
 def other_traffic(url):
@@ -441,7 +442,7 @@ def other_traffic(url):
         ("aiohttp", 20, lambda: aiohttp_requests(url)),
         ("botocore", 1, lambda: boto3.client("sqs", endpoint_url=url).list_queues),
         ("aiobotocore", 10, lambda: async_requests(async_aws_client("sqs", url).list_queues)),
-        ("lm15", 1, lambda: lm15_request(url)),
+        ("lm15", 2, lambda: lm15_requests(url)),
     ):
         times = race(None, make_call, calls=20 // requests_a_call, rounds=301, clock=time.perf_counter)
         bare, ours = statistics.median(times["bare"]) / requests_a_call, added(times, "Ours") / requests_a_call
