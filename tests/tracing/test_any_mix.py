@@ -127,3 +127,38 @@ def test_no_cut_is_lost_among_lookalikes(wire, driver):
         assert all(any(alike(call, other) for other in recorded) for call in cuts), (seed, calls)
         seen_by_each = Counter(source for call in cuts for source in call.sources)
         assert len(records) >= max(seen_by_each.values(), default=0), (seed, calls)
+
+
+def layers(way, libraries, parent="shared", output=64):
+    return {"way": way, "libraries": list(libraries), "parent": parent, "output": output}
+
+
+@pytest.mark.parametrize(
+    "mix",
+    [
+        [layers(("span", "wire"), "ab", output=None), layers(("observe", "span"), "ba")],
+        [layers(("observe", "wire"), "ab"), layers(("report",), "a", parent="none")],
+        [layers(("span", "wire"), "ab", output=None), layers(("span", "span"), "ba")],
+        [layers(("span", "span"), "ab"), layers(("span",), "a"), layers(("observe", "span"), "dc")],
+    ],
+    ids=["a span in a block", "a block beside a block", "a wrapper of a guess", "a guess that gives the record"],
+)
+def test_a_wrong_guess_never_makes_two_cuts_that_one_source_saw_into_one(wire, mix):
+    facts = {"reason": "length", "cap": 64, "id": None, "model": "gpt-4o-mini"}
+    calls = [mixes.Call(name=f"call{number}", **facts, **seen) for number, seen in enumerate(mix)]
+    for seed in range(400):
+        assert len(play(wire, calls, mixes.shuffled, random.Random(seed))) >= 2, seed
+
+
+def test_a_call_that_a_span_has_left_is_no_longer_summed_by_its_wrapper(wire):
+    def call(name, reason, **seen):
+        return mixes.Call(name=name, reason=reason, cap=64, id=None, model="gpt-4o-mini", **seen)
+
+    calls = [
+        call("whole", "stop", **layers(("wire",), "a", output=None)),
+        call("cut", "length", **layers(("span", "span"), "ba")),
+        call("another cut", "length", **layers(("span",), "b")),
+    ]
+    for seed in range(400):
+        records = play(wire, calls, mixes.shuffled, random.Random(seed))
+        assert sum(record["truncated"] for record in records) >= 2, seed

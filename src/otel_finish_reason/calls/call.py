@@ -43,6 +43,8 @@ class Observation(msgspec.Struct, eq=False):
     """The `scope()` that the call was made in. The tracker only carries it."""
     origin: Any = None
     """What it takes to put the record on a span later, where this one has gone by then. Also only carried."""
+    block_id: int = 0
+    """The span of the nearest `generation()` block around it, where there is one."""
     guessed: bool = False
     """It was joined to its call by time and likeness alone."""
 

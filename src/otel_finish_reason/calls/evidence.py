@@ -66,6 +66,16 @@ def disproved_guesses(call: Call, seen: Observation) -> list[Observation]:
     return [each for each in guesses if each.parent_id != seen.span_id and each.span_id != seen.parent_id]
 
 
+def with_their_wrappers(call: Call, mistaken: list[Observation]) -> list[Observation]:
+    """Add the spans that joined a call only because they enclose a mistaken one. Each follows what it encloses."""
+    leaving = list(mistaken)
+    for seen in call.others:  # in the order in which they ended, so from the inside out
+        inside = [each for each in call.observations if each.parent_id == seen.span_id]
+        if inside and seen not in leaving and all(each in leaving for each in inside):
+            leaving.append(seen)
+    return [seen for seen in call.others if seen in leaving]
+
+
 def must_be_kept(seen: Observation) -> bool:
     """Tell whether an observation has to reach a record, its own or another's."""
     return seen.traits.stated or states_cut(seen)

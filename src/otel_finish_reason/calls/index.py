@@ -71,6 +71,8 @@ class Index:
         call.others = tuple(seen for seen in call.others if seen not in mistaken)
         for seen in mistaken:
             self.by_span_id.pop(seen.span_id, None)
+            if call in (under_parent := self.beneath.get(seen.parent_id, [])):
+                under_parent.remove(call)  # once, since each observation put it there
             if self.by_response_id.get(seen.facts.response_id) is call:
                 del self.by_response_id[seen.facts.response_id]
         if call.state is not IN_FLIGHT:

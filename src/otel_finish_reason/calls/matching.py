@@ -95,8 +95,9 @@ def _is_beneath_by_mistake(call: Call, seen: Observation) -> bool:
     """A span under `seen` was guessed to be a call that the source of `seen` has already described elsewhere."""
     if not any(each.guessed for each in call.observations):
         return False
-    sure = (each for each in call.observations if not each.guessed and each.source == seen.source)
-    return any(each.parent_id != seen.span_id for each in sure)
+    # A guess that gives the record cannot be taken out again, so it counts as sure.
+    fixed = (each for each in call.observations if each is call.main or not each.guessed)
+    return any(each.source == seen.source and each.parent_id != seen.span_id for each in fixed)
 
 
 def _best_candidate(index: Index, seen: Observation, fits: Callable[[Call], bool]) -> Call | None:
@@ -120,11 +121,22 @@ def _best_candidate(index: Index, seen: Observation, fits: Callable[[Call], bool
 def _is_plausible(call: Call, seen: Observation) -> bool:
     """Apply the conditions that only a guess needs, and then those that every test does."""
     known = call.main
-    if seen.start < call.not_before or surroundings_differ(known, seen):
+    if seen.start < call.not_before or surroundings_differ(known, seen) or _blocks_differ(call, seen):
         return False
     if not _shares_trace(call, seen) and _is_enclosed(call) and seen.parent_id:
         return False
     return can_join(call, seen) and not only_one_failed(known, seen)
+
+
+def _blocks_differ(call: Call, seen: Observation) -> bool:
+    """A block gives the record of the call inside it, so a wrong guess across its edge could never be undone.
+
+    A span outside every block may still be guessed into one, since libraries lose the context.
+    """
+    blocks = {each.block_id for each in call.observations}
+    if seen.kind == "block":
+        return not blocks <= {0, seen.span_id, seen.block_id}
+    return bool(seen.block_id) and seen.block_id not in blocks
 
 
 def _agrees_enough(call: Call, seen: Observation) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from functools import partial
 
 from .call import DROPPED, IN_FLIGHT, MOST_OBSERVATIONS, RECORDED, WAITING, Call, Observation, Wait
-from .evidence import disproved_guesses, must_be_kept, unconfirmed
+from .evidence import disproved_guesses, must_be_kept, unconfirmed, with_their_wrappers
 from .index import FEWEST_REMEMBERED, Index
 from .matching import find_call
 from .merging import absorb
@@ -152,10 +152,14 @@ class Tracker:
         """Take observations out of a call that is not theirs, and find each another or make it one."""
         if not mistaken:
             return
+        mistaken = with_their_wrappers(call, mistaken)
         self._index.take_out(call, mistaken)
+        leaving = {seen.span_id for seen in mistaken}
         for seen in mistaken:
             found = self._place(seen, wait if must_be_kept(seen) else None)
-            if seen.parent_id in self.watched_spans:
+            leaving.discard(seen.span_id)
+            self._index.beneath.pop(seen.span_id, None)
+            if seen.parent_id in self.watched_spans or seen.parent_id in leaving:
                 self._index.put_beneath(seen.parent_id, (found,))
 
     def _record_or_hold(self, call: Call, wait: Wait | None) -> None:

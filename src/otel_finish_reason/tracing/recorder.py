@@ -66,6 +66,8 @@ class Recorder(Publisher):
     def place(self, seen: Observation, span: Any, attributes: dict[str, Any], ancestors: Sequence[Any]) -> None:
         """Give the tracker a library's span or a block. `span` is None where it is not being recorded."""
         calls, held = self.calls, seen.facts.content if seen.kind == "span" else None
+        if calls.blocks:
+            seen.block_id = self.block_around(seen.parent_id, ancestors)
         may_wait = calls.blocks or calls.replies or seen.verdict.finish_reason == "unknown"
         call, due = calls.tracker.span_ended(seen, self._wait_for(seen, ancestors) if may_wait else None)
         if call.main is seen and call in due:
@@ -93,13 +95,15 @@ class Recorder(Publisher):
         if seen.scope is not None and call.state is not RECORDED and seen.verdict.truncated:
             scopes.note_cut(seen.scope, seen.record())  # the block may end before the record is settled
 
+    def block_around(self, parent_id: int, ancestors: Sequence[Any]) -> int:
+        """Return the span id of the nearest open `generation()` block among these, or 0."""
+        return next(filter(self.calls.blocks.__contains__, (parent_id, *map(id_of, ancestors))), 0)
+
     def wait_for_block(self, seen: Observation, ancestors: Sequence[Any]) -> Wait | None:
         """Inside a `generation()` block a call waits for the block's end, since what the user hands over wins."""
-        blocks = self.calls.blocks
-        if blocks and seen.kind != "block" and seen.verdict.error_type is None:
-            for span_id in (seen.parent_id, *map(id_of, ancestors)):
-                if span_id in blocks:
-                    return Wait(span_id, monotonic() + expectation.STREAM_WAIT, only_if_silent=False)
+        may_wait = self.calls.blocks and seen.kind != "block" and seen.verdict.error_type is None
+        if may_wait and (block_id := self.block_around(seen.parent_id, ancestors)):
+            return Wait(block_id, monotonic() + expectation.STREAM_WAIT, only_if_silent=False)
         return None
 
     def flush(self, now: float = float("inf")) -> None:

@@ -51,7 +51,8 @@ class WireCall:
         settings, calls = recorder.settings, recorder.calls
         service = settings.labeller.service(target.resource)
         facts.source = "response"
-        recorder.describe(facts, service, _NO_ATTRIBUTES, calls.spans.upwards_from(parent.span_id), scope)
+        ancestors = calls.spans.upwards_from(parent.span_id)
+        recorder.describe(facts, service, _NO_ATTRIBUTES, ancestors, scope)
         seen = Observation(
             "reply",
             parent.trace_id,
@@ -68,6 +69,8 @@ class WireCall:
             settings.policy,
             scope,
         )
+        if calls.blocks:
+            seen.block_id = recorder.block_around(parent.span_id, ancestors)
         self._call = Call(seen, IN_FLIGHT)
         calls.replies[self._call] = ref(reader)
         if due := calls.tracker.request_started(self._call):
