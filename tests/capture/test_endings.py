@@ -1,6 +1,7 @@
 """A flush, a shutdown or a signal in the middle of a call, on every client."""
 
 import asyncio
+import gc
 import json
 import os
 import signal
@@ -172,6 +173,8 @@ def test_a_signal_handlers_exception_reaches_the_application_from_every_line(wir
 
     server.script, reached, swallowed = Script(reply[1]), [], []
     earlier = signal.signal(signal.SIGUSR1, handler)
+    # A botocore stream that is left half read is a cycle. Collected while urllib3 holds its pool's lock, it deadlocks.
+    gc.disable()
     try:
         every_line = sorted(send(None))
         # Each client has its own file and the exchange to itself. The rest is shared, so httpx covers it.
@@ -181,6 +184,8 @@ def test_a_signal_handlers_exception_reaches_the_application_from_every_line(wir
                 swallowed += reached[-1:] if reached[-1:] == [line] else []
     finally:
         signal.signal(signal.SIGUSR1, earlier)
+        gc.collect()
+        gc.enable()
     assert len(reached) > 50 and swallowed == []
     assert "unreadable_reply" not in {record.get("error_type") for record in wire.records}
 
