@@ -44,7 +44,7 @@ class Observation(msgspec.Struct, eq=False):
     origin: Any = None
     """What it takes to put the record on a span later, where this one has gone by then. Also only carried."""
     block_id: int = 0
-    """The span of the nearest `generation()` block around it, where there is one."""
+    """The span of the `generation()` block that it comes from, or else of the nearest one around it."""
     guessed: bool = False
     """It was joined to its call by time and likeness alone."""
 

@@ -135,7 +135,7 @@ def _blocks_differ(call: Call, seen: Observation) -> bool:
     """
     blocks = {each.block_id for each in call.observations}
     if seen.kind == "block":
-        return not blocks <= {0, seen.span_id, seen.block_id}
+        return not blocks <= {0, seen.block_id}
     return bool(seen.block_id) and seen.block_id not in blocks
 
 

@@ -124,6 +124,7 @@ class _Block:
             judge(call.facts, policy),
             policy,
             scope,
+            block_id=self._ids[1],
         )
         recorder.place(seen, live, attributes, ancestors)
 

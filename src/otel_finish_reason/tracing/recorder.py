@@ -66,7 +66,7 @@ class Recorder(Publisher):
     def place(self, seen: Observation, span: Any, attributes: dict[str, Any], ancestors: Sequence[Any]) -> None:
         """Give the tracker a library's span or a block. `span` is None where it is not being recorded."""
         calls, held = self.calls, seen.facts.content if seen.kind == "span" else None
-        if calls.blocks:
+        if calls.blocks and seen.kind == "span":
             seen.block_id = self.block_around(seen.parent_id, ancestors)
         may_wait = calls.blocks or calls.replies or seen.verdict.finish_reason == "unknown"
         call, due = calls.tracker.span_ended(seen, self._wait_for(seen, ancestors) if may_wait else None)
