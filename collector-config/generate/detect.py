@@ -5,7 +5,7 @@ from __future__ import annotations
 from ottl import Group, attribute, cache, copy, default, fact, first_attribute, literal, matches, one_of, put
 
 from otel_finish_reason.dialects import openinference, own_attributes, semconv, vercel
-from otel_finish_reason.dialects.dialect import Dialect, Label
+from otel_finish_reason.dialects.dialect import Dialect, KindKey
 from otel_finish_reason.dialects.registry import DIALECTS
 
 FIELDS, CONVENTIONS, OPENINFERENCE, VERCEL = (
@@ -25,20 +25,20 @@ def is_dialect(*names: str) -> str:
 
 def groups() -> list[Group]:
     found = cache("dialect")
-    # A span with our own label has been judged already.
-    labels = [
-        (label, dialect) for dialect in DIALECTS if dialect is not own_attributes.DIALECT for label in dialect.labels
+    # A span with our own kind key has been judged already.
+    kinds = [
+        (kind, dialect) for dialect in DIALECTS if dialect is not own_attributes.DIALECT for kind in dialect.kind_keys
     ]
     names = {name: dialect for dialect in DIALECTS for name in dialect.span_names}
-    counting = [label.key for label, _ in labels if label.other_values != "ignore"]
-    reasons = sorted(semconv.UNLABELLED)
+    counting = [kind.key for kind, _ in kinds if kind.other_values != "ignore"]
+    reasons = sorted(semconv.REASON_KEYS)
 
     rules = _ignored()  # The first that holds decides.
-    for label, dialect in labels:
-        rules += _by_label(label, dialect, counting)
+    for kind, dialect in kinds:
+        rules += _by_kind(kind, dialect, counting)
     rules += [(_reader(dialect), f"span.name == {literal(name)}") for name, dialect in names.items()]
     rules.append((CONVENTIONS, f"{first_attribute(*counting)} == nil and {first_attribute(*reasons)} != nil"))
-    marked = f"{first_attribute(*(label.key for label, _ in labels), *reasons)} != nil"
+    marked = f"{first_attribute(*(kind.key for kind, _ in kinds), *reasons)} != nil"
     return [
         Group(
             "Find the generations that FinishReasonProcessor did not see.",
@@ -60,14 +60,14 @@ def _ignored() -> list[tuple[str, str]]:
     return [(_NO_GENERATION, condition) for condition in conditions]
 
 
-def _by_label(label: Label, dialect: Dialect, counting: list[str]) -> list[tuple[str, str]]:
-    value, rules = attribute(label.key), []
-    if label.generation:
-        condition = matches(value, f"^(?:{label.generation})$")
-        if label.weak:
-            condition += f" and {first_attribute(*counting[: counting.index(label.key)])} == nil"
+def _by_kind(kind: KindKey, dialect: Dialect, counting: list[str]) -> list[tuple[str, str]]:
+    value, rules = attribute(kind.key), []
+    if kind.generation:
+        condition = matches(value, f"^(?:{kind.generation})$")
+        if kind.weak:
+            condition += f" and {first_attribute(*counting[: counting.index(kind.key)])} == nil"
         rules.append((_reader(dialect), condition))
-    if label.other_values == "overrule":
+    if kind.other_values == "overrule":
         rules.append((_NO_GENERATION, f"{value} != nil"))
     return rules
 

@@ -62,7 +62,7 @@ def _doubt_stop(*conditions: str) -> str:
 def _anyone() -> Group:
     silent = f"{REASONS} == nil"
     omits_reason = either(
-        f"{attribute(openllmetry.OLD_LABEL)} != nil", scope_is(openllmetry.LANGCHAIN, *litellm.DIALECT.scopes)
+        f"{attribute(openllmetry.OLD_KIND_KEY)} != nil", scope_is(openllmetry.LANGCHAIN, *litellm.DIALECT.scopes)
     )
     embeds = matches(_MODEL, provider_counts.EMBEDDING_MODEL.pattern)
     return Group(

@@ -52,12 +52,12 @@ class _FailOnCut:
             report.sections.append(("Cut replies", message))
 
     def _describe_cuts(self) -> str:
-        from .tracing.guard import TruncatedReply, is_cut
+        from .tracing.guard import TruncatedReply, is_incomplete
         from .tracing.scope import processors
 
         for processor in list(processors):
             processor.flush_calls()
-        return "\n".join(str(TruncatedReply(record)) for record in list(self._records) if is_cut(record))
+        return "\n".join(str(TruncatedReply(record)) for record in list(self._records) if is_incomplete(record))
 
 
 @contextmanager

@@ -182,7 +182,7 @@ def test_a_long_stream_takes_little_memory(wire, httpx):
 
 
 def test_past_the_limits_a_digest_is_null_and_an_event_is_given_up(wire, httpx, monkeypatch):
-    monkeypatch.setattr(transcript, "HELD_CHARACTERS", 1000)
+    monkeypatch.setattr(transcript, "KEPT_CHARACTERS", 1000)
     monkeypatch.setattr(framing, "LARGEST_EVENT", 1000)
     call = {"index": 0, "function": {"arguments": "x" * 100}}
     fetch(httpx, [*repeat(delta(tool_calls=[call]), 20), FINISH])

@@ -20,7 +20,7 @@ _RANK = {"span": 0, "reply": 1, "block": 2}
 
 
 class Observation(msgspec.Struct, eq=False):
-    """One source's account of a call. Times are nanoseconds since the epoch."""
+    """What one source saw of a call, and what every variable named `seen` holds. Times are epoch nanoseconds."""
 
     kind: Literal["span", "reply", "block"]
     """It comes from a library's span, from the reply on the wire, or from a `generation()` block."""

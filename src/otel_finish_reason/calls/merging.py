@@ -1,4 +1,4 @@
-"""Make one account of a waiting call from two."""
+"""Make one observation of a waiting call from two."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ def absorb(seen: Observation, earlier: Observation) -> None:
     facts = _combined(seen.facts, earlier.facts)
     verdict = judge(facts, seen.policy)
     if earlier.verdict.truncated and not verdict.truncated:
-        facts = _combined(earlier.facts, seen.facts)  # a later account never talks a cut away
+        facts = _combined(earlier.facts, seen.facts)  # a later observation never talks a cut away
         verdict = judge(facts, seen.policy)
     seen.facts, seen.verdict = facts, verdict
     seen.scope = earlier.scope or seen.scope  # the earlier one is the inner one

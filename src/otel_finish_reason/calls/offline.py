@@ -8,7 +8,7 @@ from itertools import chain, pairwise
 import msgspec
 
 from ..contract.derive import judge
-from ..contract.facts import Facts, label
+from ..contract.facts import Facts, as_name
 from ..contract.policy import Policy
 from ..contract.record import Record
 from ..dialects import ORDINARY, SpanView, Traits, is_tool, may_matter, own_attributes, read_span
@@ -51,56 +51,56 @@ class SpanSummary(msgspec.Struct, array_like=True, gc=False):
 def summarise(span: SpanView) -> SpanSummary:
     """Summarise a span. `generation.*` wins over every dialect."""
     attributes = span.attributes
-    seen = SpanSummary(span.trace_id, span.span_id, span.parent_id, span.start, span.end)
+    summary = SpanSummary(span.trace_id, span.span_id, span.parent_id, span.start, span.end)
     if not may_matter(span.name, attributes):
-        return seen
+        return summary
     verdict = attributes.get(own_attributes.CONTRACT)
     if verdict is None or verdict == own_attributes.PENDING:
-        seen.pending = verdict is not None
+        summary.pending = verdict is not None
         if (found := read_span(span)) is None:
-            seen.tool = is_tool(span.name, attributes)
+            summary.tool = is_tool(span.name, attributes)
         else:
-            seen.facts, seen.traits = found
-            if seen.pending:
-                seen.facts.labels = own_attributes.read_labels(attributes)
+            summary.facts, summary.traits = found
+            if summary.pending:
+                summary.facts.labels = own_attributes.read_labels(attributes)
     elif own_attributes.SPAN_TYPE in attributes and (record := own_attributes.read_record(span)) is not None:
-        seen.record, seen.span_id = record, int(record.span_id, 16)
+        summary.record, summary.span_id = record, int(record.span_id, 16)
     elif own_attributes.SPAN_TYPE in attributes or own_attributes.JUDGED_BY in attributes:
-        seen.facts = own_attributes.read_fields(attributes, own_attributes.PREFIX)
+        summary.facts = own_attributes.read_fields(attributes, own_attributes.PREFIX)
         if verdict == own_attributes.NOT_JUDGED:
-            seen.facts.native = own_attributes.NOT_JUDGED
+            summary.facts.native = own_attributes.NOT_JUDGED
     if verdict is not None:
-        seen.joined = joined_spans(attributes.get(own_attributes.JOINED))
-    if seen.facts is not None:
-        if not _SCALARS.issuperset(map(type, reasons := seen.facts.reasons)):
+        summary.joined = joined_spans(attributes.get(own_attributes.JOINED))
+    if summary.facts is not None:
+        if not _SCALARS.issuperset(map(type, reasons := summary.facts.reasons)):
             # Any list or object reads as an unrecognised reason, and this one may be too deep to pickle.
-            seen.facts.reasons = [() if isinstance(each, (dict, list, tuple)) else each for each in reasons]
-        seen.name, seen.scope, seen.service = span.name, span.scope, label(span.service)
-    return seen
+            summary.facts.reasons = [() if isinstance(each, (dict, list, tuple)) else each for each in reasons]
+        summary.name, summary.scope, summary.service = span.name, span.scope, as_name(span.service)
+    return summary
 
 
-def track(tracker: Tracker, seen: SpanSummary, policy: Policy, wait: Wait | None) -> Due:
+def track(tracker: Tracker, summary: SpanSummary, policy: Policy, wait: Wait | None) -> Due:
     """Tell the tracker of a span that has ended. `wait` applies where it does not say how its call ended."""
-    if seen.facts is None:
-        if seen.span_id not in tracker.watched_spans:
+    if summary.facts is None:
+        if summary.span_id not in tracker.watched_spans:
             return []
-        return tracker.other_span_ended(seen.span_id, seen.parent_id, seen.start if seen.tool else None)
+        return tracker.other_span_ended(summary.span_id, summary.parent_id, summary.start if summary.tool else None)
     observation = Observation(
         "span",
-        seen.trace_id,
-        seen.span_id,
-        seen.parent_id,
-        seen.name,
-        seen.scope,
-        seen.service,
-        seen.start,
-        seen.end,
-        seen.facts,
-        seen.traits,
-        judge(seen.facts, policy),
+        summary.trace_id,
+        summary.span_id,
+        summary.parent_id,
+        summary.name,
+        summary.scope,
+        summary.service,
+        summary.start,
+        summary.end,
+        summary.facts,
+        summary.traits,
+        judge(summary.facts, policy),
         policy,
         None,
-        seen,
+        summary,
     )
     if wait is not None and wait.only_if_silent and not observation.is_silent:
         wait = None  # Nothing is in flight here, so it would not wait, and the tracker has a shorter way for that.
@@ -115,9 +115,9 @@ def joined_spans(value: object) -> tuple[int, ...]:
         return ()
 
 
-def ending_order(seen: SpanSummary) -> tuple[int, int, int, int]:
+def ending_order(summary: SpanSummary) -> tuple[int, int, int, int]:
     """Sort as the spans ended. Where a coarse clock gives two the same end, the inner one was first."""
-    return seen.end, -seen.start, seen.span_id, seen.number
+    return summary.end, -summary.start, summary.span_id, summary.number
 
 
 def join_in_order(chunks: Iterable[list[SpanSummary]], policy: Policy) -> Iterator[tuple[SpanSummary, Record]]:
@@ -129,19 +129,19 @@ def join_in_order(chunks: Iterable[list[SpanSummary]], policy: Policy) -> Iterat
     libraries: set[str] = set()
     watched, wait, next_expiry = tracker.watched_spans, Wait(0, 0), 0
     for spans in _each_once(chunks):
-        libraries.update([seen.scope for seen in spans if seen.facts is not None])
+        libraries.update([summary.scope for summary in spans if summary.facts is not None])
         tracker.make_room(_REMEMBERED // (len(libraries) or 1))
-        for seen in spans:
-            if seen.record is not None:
-                yield seen, seen.record
-            if seen.facts is None and seen.span_id not in watched:
+        for summary in spans:
+            if summary.record is not None:
+                yield summary, summary.record
+            if summary.facts is None and summary.span_id not in watched:
                 continue
             # Waits end only at an expiry, so the spans between two expiries can share one: until the second.
-            if seen.end >= next_expiry:
-                due = tracker.expire(seen.end)
-                next_expiry, wait = seen.end + _LONGEST_WAIT, Wait(0, seen.end + 2 * _LONGEST_WAIT)
+            if summary.end >= next_expiry:
+                due = tracker.expire(summary.end)
+                next_expiry, wait = summary.end + _LONGEST_WAIT, Wait(0, summary.end + 2 * _LONGEST_WAIT)
                 yield from ((call.main.origin, call.main.record()) for call in due)
-            for call in track(tracker, seen, policy, wait):
+            for call in track(tracker, summary, policy, wait):
                 yield call.main.origin, call.main.record()
     yield from ((call.main.origin, call.main.record()) for call in tracker.expire())
 
@@ -155,22 +155,22 @@ def _each_once(chunks: Iterable[list[SpanSummary]]) -> Iterator[list[SpanSummary
     earlier: set[int] = set()
     earlier_records: list[SpanSummary] = []
     for chunk, following in pairwise(chain(chunks, [[]])):
-        records = [seen for seen in chunk if seen.record is not None]
-        nearby = earlier_records + records + [seen for seen in following if seen.record is not None]
+        records = [summary for summary in chunk if summary.record is not None]
+        nearby = earlier_records + records + [summary for summary in following if summary.record is not None]
         # A record may lie on a child span, under the id of a span that ended without one.
-        recorded = {seen.trace_id << 64 | seen.span_id for seen in nearby}
-        covered = {span_id for seen in nearby for span_id in seen.joined}
+        recorded = {summary.trace_id << 64 | summary.span_id for summary in nearby}
+        covered = {span_id for summary in nearby for span_id in summary.joined}
         given: set[int] = set()
         kept = []
-        for seen in chunk:
-            trace = seen.trace_id << 64  # A span id is unique only within its trace.
-            span_id = trace | seen.span_id
-            mark = span_id if seen.record is None else ~span_id  # A record is no copy of the bare span of its id.
+        for summary in chunk:
+            trace = summary.trace_id << 64  # A span id is unique only within its trace.
+            span_id = trace | summary.span_id
+            mark = span_id if summary.record is None else ~span_id  # A record is no copy of the bare span of its id.
             if mark not in given and mark not in earlier and mark not in recorded:
                 given.add(mark)
-                if seen.span_id in covered:
-                    seen.facts = None
-                seen.span_id, seen.parent_id = span_id, seen.parent_id and trace | seen.parent_id
-                kept.append(seen)
+                if summary.span_id in covered:
+                    summary.facts = None
+                summary.span_id, summary.parent_id = span_id, summary.parent_id and trace | summary.parent_id
+                kept.append(summary)
         yield kept
         earlier, earlier_records = given, records

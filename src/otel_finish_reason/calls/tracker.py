@@ -26,9 +26,9 @@ class Tracker:
         self.watched_spans = self._index.beneath
         """The open spans whose end the tracker must be told of. It may be read without the lock."""
         self._due: Due = []
-        self._held: dict[Call, None] = {}
+        self._waiting: dict[Call, None] = {}
         """The calls that have a `wait`."""
-        self._held_until: dict[int, dict[Call, None]] = {}
+        self._waiting_for_span: dict[int, dict[Call, None]] = {}
         self._lock = threading.RLock()
         self._busy = False
         """A finalizer or a signal handler can call in while this same thread is in the middle of a change."""
@@ -37,7 +37,7 @@ class Tracker:
     @property
     def has_unfinished_work(self) -> bool:
         """Whether `expire` should be called again."""
-        return bool(self._held or self._postponed or self._due)
+        return bool(self._waiting or self._postponed or self._due)
 
     def make_room(self, open_spans: int) -> None:
         """Remember enough calls for this many spans to end later and still find theirs."""
@@ -102,7 +102,7 @@ class Tracker:
     def after_fork(self) -> None:
         """The calls that were open are the parent's to record, and its other threads are gone."""
         self._lock, self._busy = threading.RLock(), False
-        for each in (self._due, self._held, self._held_until, self._postponed, self._index):
+        for each in (self._due, self._waiting, self._waiting_for_span, self._postponed, self._index):
             each.clear()
 
     def _change(self, step: Callable[[], object]) -> Due:
@@ -128,11 +128,11 @@ class Tracker:
             if wait is None:
                 call = None
             elif call.wait is None:
-                self._hold(call, Wait(0, wait.deadline))
+                self._start_wait(call, Wait(0, wait.deadline))
         if call is None:
             call = Call(seen, WAITING)
             self._index.note(call, seen)
-            self._record_or_hold(call, wait)
+            self._record_or_wait(call, wait)
         else:
             self._join(call, seen, wait)
         return call
@@ -142,7 +142,7 @@ class Tracker:
         if call.gives_way_to(seen):
             absorb(seen, call.main)
             call.main, call.others = seen, (*call.others[-MOST_OBSERVATIONS:], call.main)
-            self._record_or_hold(call, wait)
+            self._record_or_wait(call, wait)
         else:
             call.others = (*call.others[-MOST_OBSERVATIONS:], seen)
         self._index.note(call, seen)
@@ -162,60 +162,60 @@ class Tracker:
             if seen.parent_id in self.watched_spans or seen.parent_id in leaving:
                 self._index.put_beneath(seen.parent_id, (found,))
 
-    def _record_or_hold(self, call: Call, wait: Wait | None) -> None:
+    def _record_or_wait(self, call: Call, wait: Wait | None) -> None:
         if wait is None or (wait.only_if_silent and not call.main.is_silent):
             self._record(call)
             return
         call.state = WAITING
         self._index.unrecorded[call] = None
-        self._hold(call, wait)
-        if len(self._held) > MOST_WAITING:
-            self._end_wait(next(iter(self._held)))
+        self._start_wait(call, wait)
+        if len(self._waiting) > MOST_WAITING:
+            self._end_wait(next(iter(self._waiting)))
 
     def _record(self, call: Call) -> None:
         self._due.append(call)
         call.state = RECORDED
         if call.wait is not None:
-            self._release(call)
+            self._cancel_wait(call)
         self._index.unrecorded.pop(call, None)
         self._index.remember(call)
 
     def _drop(self, call: Call) -> None:
         call.state, call.forgotten = DROPPED, True
-        self._release(call)
+        self._cancel_wait(call)
         self._index.discard(call)
 
-    def _hold(self, call: Call, wait: Wait) -> None:
-        self._release(call)
+    def _start_wait(self, call: Call, wait: Wait) -> None:
+        self._cancel_wait(call)
         call.wait = wait
-        self._held[call] = None
+        self._waiting[call] = None
         if wait.span_id:
-            self._held_until.setdefault(wait.span_id, {})[call] = None
+            self._waiting_for_span.setdefault(wait.span_id, {})[call] = None
             self._index.put_beneath(wait.span_id, ())
 
-    def _release(self, call: Call) -> None:
+    def _cancel_wait(self, call: Call) -> None:
         wait, call.wait = call.wait, None
-        self._held.pop(call, None)
-        if wait is not None and (calls := self._held_until.get(wait.span_id)) is not None:
+        self._waiting.pop(call, None)
+        if wait is not None and (calls := self._waiting_for_span.get(wait.span_id)) is not None:
             calls.pop(call, None)
             if not calls:
-                del self._held_until[wait.span_id]
+                del self._waiting_for_span[wait.span_id]
 
     def _end_wait(self, call: Call) -> None:
         if call.state is IN_FLIGHT:
-            self._release(call)
+            self._cancel_wait(call)
             self._place_again(call, list(filter(must_be_kept, call.others)), None)
         else:
             self._record(call)
 
     def _expire(self, now: float) -> None:
-        for call in list(self._held):
+        for call in list(self._waiting):
             if call.wait is not None and call.wait.deadline <= now:
                 self._end_wait(call)
 
     def _leave_span(self, span_id: int, parent_id: int, tool_start: int | None) -> None:
         """A span has ended. The calls under it are now under its parent, unless they are a tool's own."""
-        for call in list(self._held_until.get(span_id, ())):
+        for call in list(self._waiting_for_span.get(span_id, ())):
             self._record(call)
         calls = self._index.beneath.pop(span_id, ())
         if tool_start is not None:
@@ -231,7 +231,7 @@ class Tracker:
 
     def _end_reply(self, call: Call, wait: Wait | None) -> None:
         time_left = call.wait
-        self._record_or_hold(call, wait)
+        self._record_or_wait(call, wait)
         self._index.note(call, call.main)
         if call.others:
             self._place_again(call, unconfirmed(call), time_left)

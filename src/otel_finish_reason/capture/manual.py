@@ -11,7 +11,7 @@ from opentelemetry import context, trace
 
 from ..calls.call import Observation
 from ..contract.derive import judge
-from ..contract.facts import Facts, count, label
+from ..contract.facts import Facts, as_name, count
 from ..dialects import Traits
 from ..tracing import scope as scopes
 from ..tracing import sdk
@@ -43,7 +43,7 @@ def generation(
     `max_tokens` and `choices` are what the request asks for; `model` serves only to pick a slot. The span goes to
     `tracer_provider`, else to the provider given to `instrument`, else to the global one.
     """
-    handle = Generation(Facts(max_tokens=count(max_tokens), model=label(model), choices=count(choices)))
+    handle = Generation(Facts(max_tokens=count(max_tokens), model=as_name(model), choices=count(choices)))
     with ExitStack() as stack:
         outer = scopes.current_scope()
         if outer is not None and (cut := scopes.earlier_cut(outer)) is not None:

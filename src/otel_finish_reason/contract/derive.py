@@ -58,8 +58,8 @@ def judge(facts: Facts, policy: Policy) -> Verdict:
         output = facts.output_tokens = facts.prompt_tokens = None
     natives, content = facts.reasons, facts.content or _NO_CONTENT
     choices = facts.choices or len(natives)
-    own_stop = bool(facts.stop_sequences) and any(native in facts.stop_sequences for native in natives)
-    if own_stop:
+    hit_stop_sequence = bool(facts.stop_sequences) and any(native in facts.stop_sequences for native in natives)
+    if hit_stop_sequence:
         natives = [_without_stop_sequence(native, facts, policy) for native in natives]
     capped = well_past = False
     if cap is not None and output is not None and output >= cap:
@@ -72,7 +72,7 @@ def judge(facts: Facts, policy: Policy) -> Verdict:
         tuple(natives),
         choices,
         facts.api,
-        OTHER if own_stop else facts.native,
+        OTHER if hit_stop_sequence else facts.native,
         facts.error_type,
         cap is not None,
         output is not None,

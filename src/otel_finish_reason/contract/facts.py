@@ -35,7 +35,7 @@ class Content(msgspec.Struct, gc=False):
 
 
 class Facts(msgspec.Struct, gc=False):
-    """One source's account of a call. Counts have been through `count`."""
+    """One source's observation of a call. Counts have been through `count`."""
 
     reasons: Sequence[object] = ()
     """A native value for each choice; None for a choice that has none."""
@@ -84,7 +84,7 @@ def count(value: object) -> int | None:
     return count(int(number)) if number.is_integer() else None
 
 
-def label(value: object) -> str | None:
+def as_name(value: object) -> str | None:
     """Read a name or an id as text that any encoder takes."""
     if type(value) is str and value.isascii():
         return value or None
@@ -127,7 +127,7 @@ def content_of(text: str | None, arguments: Sequence[object] = (), ends_in_tool_
 
 
 def fill(facts: Facts, other: Facts) -> None:
-    """Complete `facts` from another account of the same call."""
+    """Complete `facts` from another observation of the same call."""
     if not any(reason is not None for reason in facts.reasons):
         facts.reasons, facts.api, facts.native, facts.source = other.reasons, other.api, other.native, other.source
     if not facts.output_tokens and not facts.prompt_tokens:

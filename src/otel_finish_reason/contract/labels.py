@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from itertools import islice
 
-from .facts import label
+from .facts import as_name
 
 DEFAULT_KEYS = ("service.version", "deployment.environment.name", "http.route", "gen_ai.agent.name")
 MOST_LABELS = 32
@@ -18,7 +18,7 @@ LabelPairs = tuple[tuple[str, str], ...]
 
 def bounded(labels: Mapping[str, object]) -> dict[str, str]:
     """Return the first labels that have a plain value, as text within the bounds."""
-    texts = ((label(key), _text(value)) for key, value in labels.items())
+    texts = ((as_name(key), _text(value)) for key, value in labels.items())
     return dict(islice(((key[:LONGEST_LABEL], text) for key, text in texts if key and text), MOST_LABELS))
 
 
@@ -28,4 +28,4 @@ def _text(value: object) -> str | None:
         return "true" if value else "false"
     if isinstance(value, float):
         return repr(value)
-    return label(value[:LONGEST_LABEL] if isinstance(value, str) else value)
+    return as_name(value[:LONGEST_LABEL] if isinstance(value, str) else value)

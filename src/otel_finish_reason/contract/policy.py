@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache, partial
 from typing import Any
 
-from .facts import label
+from .facts import as_name
 from .reasons import ReasonTable
 from .rules import GAPS, required_gaps
 
@@ -50,4 +50,4 @@ class Policy:
 
 def _slot_of(patterns: tuple[tuple[str, str], ...], model: str | None) -> str:
     matches = (slot for pattern, slot in patterns if model is not None and fnmatchcase(model, pattern))
-    return label(next(matches, None)) or NO_SLOT
+    return as_name(next(matches, None)) or NO_SLOT

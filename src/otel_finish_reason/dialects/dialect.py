@@ -12,7 +12,7 @@ from .view import SpanView
 
 
 class Traits(msgspec.Struct, frozen=True, kw_only=True, gc=False):
-    """How one source's account stands to its call. Matching allows for these, and for nothing else."""
+    """How one source's observation stands to its call. Matching allows for these, and for nothing else."""
 
     part: Literal["whole", "request", "reply"] = "whole"
     """A `request` span ends before the stream is read, and a later span tells the ending. That may be a `reply`."""
@@ -34,7 +34,7 @@ class Traits(msgspec.Struct, frozen=True, kw_only=True, gc=False):
 ORDINARY = Traits()
 
 
-class Label(NamedTuple):
+class KindKey(NamedTuple):
     """An attribute that names a span's kind."""
 
     key: str
@@ -42,9 +42,9 @@ class Label(NamedTuple):
     """A pattern for the whole of each value that means a generation. The Collector reads it too, so it is RE2."""
     tool: str | None = None
     other_values: Literal["overrule", "count", "ignore"] = "count"
-    """Any other value overrules every label, or counts against weak evidence alone, or means nothing."""
+    """Any other value overrules every other key, or counts against weak evidence alone, or means nothing."""
     weak: bool = False
-    """Agents' spans repeat it, so it holds only where no other label counts against it."""
+    """Agents' spans repeat it, so it holds only where no other key counts against it."""
 
 
 class Keys(NamedTuple):
@@ -63,7 +63,11 @@ class Keys(NamedTuple):
 
 
 class Dialect(msgspec.Struct, frozen=True, eq=False, kw_only=True):
-    """One library. The registry, the matching and the Collector's generator know libraries only through these."""
+    """How one library's spans are recognised and read.
+
+    The Collector's generator takes the plain values from here. It cannot run `read` or `repair`, so it has a
+    counterpart of each in `collector-config/generate/`.
+    """
 
     name: str
     scopes: tuple[str, ...] = ()
@@ -73,11 +77,11 @@ class Dialect(msgspec.Struct, frozen=True, eq=False, kw_only=True):
     marks: tuple[str, ...] = ()
     """Attributes that tell it under any scope, since it also writes on other people's spans."""
 
-    labels: tuple[Label, ...] = ()
+    kind_keys: tuple[KindKey, ...] = ()
     span_names: tuple[str, ...] = ()
-    """The names of its generations that have no label."""
+    """The names of its generations that have no kind key."""
     ignored_names: tuple[str, ...] = ()
-    """A span whose name ends in one of these is no generation, whatever its label."""
+    """A span whose name ends in one of these is no generation, whatever its kind keys say."""
     ignored_values: Mapping[str, object] = {}
     """The same for a span with one of these attributes."""
 
@@ -85,7 +89,7 @@ class Dialect(msgspec.Struct, frozen=True, eq=False, kw_only=True):
     events: tuple[str, ...] = ()
     """The names of the events that it reads begin with one of these."""
     read: Callable[[SpanView], Facts] | None = None
-    """Reads the spans that its own labels or names pick out. None: they follow OpenTelemetry's conventions."""
+    """Reads the spans that its kind keys or span names pick out. None: they follow OpenTelemetry's conventions."""
     repair: Callable[[SpanView, Facts], None] | None = None
     """Corrects what was read, by the conventions, from one of its spans."""
     traits: Callable[[SpanView, Facts], Traits] | None = None

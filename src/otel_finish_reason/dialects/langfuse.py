@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..contract.facts import Facts, content_of, label
+from ..contract.facts import Facts, as_name, content_of
 from ..providers.openai_responses import native_reason
 from ..providers.reply import read_usage
 from ..providers.request import read_request
 from ..providers.values import fields, parse, structured
-from .dialect import Dialect, Label
+from .dialect import Dialect, KindKey
 from .messages import doubt_calls, read_messages, read_reply
 from .view import SpanView
 
@@ -21,7 +21,7 @@ def read(span: SpanView) -> Facts:
         raw = span.attributes.get(_PREFIX + key)
         return raw if (parsed := structured(raw)) is None else parsed
 
-    facts = Facts(model=label(span.attributes.get(_PREFIX + "model.name")), response_id=label(value("metadata.id")))
+    facts = Facts(model=as_name(span.attributes.get(_PREFIX + "model.name")), response_id=as_name(value("metadata.id")))
     read_request(value("model.parameters"), facts)
     read_usage(fields(value("usage_details")), facts)
     response = {key: value(f"metadata.{key}") for key in ("incomplete_details", "status")}
@@ -58,7 +58,7 @@ def _is_whole_reply(span: SpanView) -> bool:
 DIALECT = Dialect(
     name="langfuse",
     scopes=("langfuse",),
-    labels=(Label(_PREFIX + "type", "generation", "tool"),),
+    kind_keys=(KindKey(_PREFIX + "type", "generation", "tool"),),
     read=read,
     omits_reason=_is_whole_reply,
 )

@@ -6,7 +6,7 @@ from ..contract.facts import Facts
 from ..providers.reply import read_usage
 from ..providers.request import read_request, skim_request
 from ..providers.values import fields, items, structured
-from .dialect import Dialect, Label
+from .dialect import Dialect, KindKey
 from .messages import doubt_stop, read_reply
 from .view import SpanView
 
@@ -51,7 +51,7 @@ def _read_stream_endings(span: SpanView, facts: Facts) -> None:
 DIALECT = Dialect(
     name="mlflow",
     scopes=("mlflow.",),
-    labels=(Label("mlflow.spanType", '"?(?:CHAT_MODEL|LLM)"?', '"TOOL"'),),
+    kind_keys=(KindKey("mlflow.spanType", '"?(?:CHAT_MODEL|LLM)"?', '"TOOL"'),),
     events=(_CHUNK_EVENT,),
     read=read,
 )

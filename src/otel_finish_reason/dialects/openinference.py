@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from ..contract.facts import Facts, count, label
+from ..contract.facts import Facts, as_name, count
 from ..providers.request import read_request, skim_request
 from ..providers.values import fields, first, items, parse, structured
 from . import semconv
-from .dialect import ORDINARY, Dialect, Keys, Label, Traits
+from .dialect import ORDINARY, Dialect, Keys, KindKey, Traits
 from .messages import add_cached, doubt_calls, doubt_text, flattened, numbered, read_messages, read_reply
 from .view import SpanView
 
@@ -47,8 +47,8 @@ def read(span: SpanView) -> Facts:
     facts = semconv.read(span) if semconv.OPERATION in attributes else Facts()
     facts.model = None
     read_request(structured(get(SETTINGS), skim_request), facts)
-    facts.model = facts.model or label(get(*KEYS.model))
-    facts.provider = label(first(attributes, *PROVIDER_KEYS)) or facts.provider
+    facts.model = facts.model or as_name(get(*KEYS.model))
+    facts.provider = as_name(first(attributes, *PROVIDER_KEYS)) or facts.provider
     if (reason := get(*KEYS.reasons)) is not None and len(facts.reasons) < 2:
         facts.reasons = (reason,)  # the first choice's alone
     output_tokens, prompt_tokens = get(*KEYS.output), get(*KEYS.prompt)
@@ -121,8 +121,8 @@ def _message(message: dict[str, Any]) -> dict[str, Any]:
 DIALECT = Dialect(
     name="openinference",
     scopes=("openinference.",),
-    labels=(Label("openinference.span.kind", "LLM", "TOOL"),),
-    ignored_names=("_prepare_chat_with_tools",),  # LlamaIndex labels it LLM, and it calls nothing
+    kind_keys=(KindKey("openinference.span.kind", "LLM", "TOOL"),),
+    ignored_names=("_prepare_chat_with_tools",),  # LlamaIndex gives it the kind LLM, and it calls nothing
     keys=KEYS,
     read=read,
     traits=traits,

@@ -7,7 +7,7 @@ from typing import Any
 from ..contract.facts import Facts, count
 from ..providers.values import fields, first, items, parse, structured
 from . import semconv
-from .dialect import ORDINARY, Dialect, Label, Traits
+from .dialect import ORDINARY, Dialect, KindKey, Traits
 from .messages import doubt_calls, doubt_text, read_messages
 from .view import SpanView
 
@@ -16,7 +16,7 @@ ANTHROPIC, GEMINI, BEDROCK, LANGCHAIN = (
     _PREFIX + name for name in ("anthropic", "google_generativeai", "bedrock", "langchain")
 )
 STREAMING_KEYS = ("gen_ai.is_streaming", "llm.is_streaming")
-OLD_LABEL = "llm.request.type"
+OLD_KIND_KEY = "llm.request.type"
 
 # Where a file names no scopes: an attribute, its value or None for any, and the instrumentation that it points to.
 _SIGNS = (
@@ -51,7 +51,7 @@ def omits_reason(span: SpanView) -> bool:
 
     Under LangChain it loses Anthropic's reason, and LangChain takes a count only from the end of a reply.
     """
-    return not span.failed and (OLD_LABEL in span.attributes or span.scope.startswith(LANGCHAIN))
+    return not span.failed and (OLD_KIND_KEY in span.attributes or span.scope.startswith(LANGCHAIN))
 
 
 def _guess_scope(span: SpanView) -> str:
@@ -98,7 +98,7 @@ DIALECT = Dialect(
     name="openllmetry",
     scopes=(ANTHROPIC, GEMINI, BEDROCK, LANGCHAIN, _PREFIX + "openai", _PREFIX + "ollama"),
     signs=tuple((key, value) for key, value, _ in _SIGNS),
-    labels=(Label(OLD_LABEL, semconv.GENERATIONS, weak=True), Label("traceloop.span.kind", tool="tool")),
+    kind_keys=(KindKey(OLD_KIND_KEY, semconv.GENERATIONS, weak=True), KindKey("traceloop.span.kind", tool="tool")),
     repair=repair,
     traits=traits,
     omits_reason=omits_reason,

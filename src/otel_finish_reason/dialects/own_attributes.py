@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from ..contract.derive import Verdict
-from ..contract.facts import Content, Facts, count, label
+from ..contract.facts import Content, Facts, as_name, count
 from ..contract.labels import LabelPairs, bounded
 from ..contract.policy import Policy
 from ..contract.record import Record, moment
@@ -18,7 +18,7 @@ from ..contract.rules import MISSING_FINISH_REASON
 from ..interrupts import pass_on_interrupt
 from ..providers.reply import MOST_CHOICES
 from ..providers.values import items
-from .dialect import Dialect, Keys, Label
+from .dialect import Dialect, Keys, KindKey
 from .semconv import CAP, REASONS, RESPONSE_ID
 from .view import Attributes, SpanView
 
@@ -145,18 +145,18 @@ def read_fields(attributes: Attributes, prefix: str) -> Facts:
     is_open = is_open if isinstance(is_open, bool) else None
     return Facts(
         reasons=() if unreported or reason is None else [reason] * min(choices or 1, MOST_CHOICES),
-        native=label(get("native_finish_reason")),
+        native=as_name(get("native_finish_reason")),
         max_tokens=count(get("max_tokens")),
         output_tokens=count(get("output_tokens")),
         prompt_tokens=count(get("prompt_tokens")),
         reasoning_tokens=count(get("reasoning_tokens")),
         choices=choices,
-        response_id=label(attributes.get(RESPONSE_ID)),
+        response_id=as_name(attributes.get(RESPONSE_ID)),
         content=Content(digest("text_sha256"), digest("tool_args_sha256"), None, is_open or None, is_open, is_open),
-        error_type=label(get("error_type")),
+        error_type=as_name(get("error_type")),
         several_passes=get("cap_reached") is False,
-        run_id=label(get("parent_run_id")),
-        slot=label(get("model_slot")),
+        run_id=as_name(get("parent_run_id")),
+        slot=as_name(get("model_slot")),
         labels=read_labels(attributes),
         expects_cut=get("expected") is True,
     )
@@ -164,13 +164,13 @@ def read_fields(attributes: Attributes, prefix: str) -> Facts:
 
 DIALECT = Dialect(
     name="generation",
-    labels=(Label(SPAN_TYPE, "generation"),),
+    kind_keys=(KindKey(SPAN_TYPE, "generation"),),
     ignored_values={REJECTED: True},
     read=lambda span: read_fields(span.attributes, PREFIX),
 )
 BARE_FIELDS = Dialect(
     name="fields",
-    labels=(Label("span_type", "generation", "tool", other_values="ignore"),),  # anyone might use so plain a key
+    kind_keys=(KindKey("span_type", "generation", "tool", other_values="ignore"),),  # anyone might use so plain a key
     keys=Keys(
         cap=("max_tokens",),
         output=("output_tokens",),

@@ -30,5 +30,5 @@ def explain_count_over_cap(facts: Facts) -> None:
 
 
 def is_embedding(facts: Facts) -> bool:
-    """Tell whether a span with no reason is an embedding, which libraries label a generation under Bedrock."""
+    """Tell whether a span with no reason is an embedding, which libraries call a generation under Bedrock."""
     return not facts.output_tokens and EMBEDDING_MODEL.search(facts.model or "") is not None

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from ..contract.facts import Facts, fill, label
+from ..contract.facts import Facts, as_name, fill
 from . import (
     anthropic_sdk,
     botocore,
@@ -29,7 +29,7 @@ from .dialect import ORDINARY, Dialect, Traits
 from .messages import drop_stand_ins
 from .view import Attributes, SpanView
 
-# Where a span has several labels, the first dialect here holds.
+# Where a span has several kind keys, the first dialect here holds.
 _BEFORE_CONVENTIONS = (vercel.DIALECT, own_attributes.DIALECT, own_attributes.BARE_FIELDS, openinference.DIALECT)
 DIALECTS = (
     *_BEFORE_CONVENTIONS,
@@ -47,7 +47,7 @@ DIALECTS = (
     anthropic_sdk.DIALECT,
 )
 
-_LABELS = tuple((kind, dialect) for dialect in DIALECTS for kind in dialect.labels)
+_KIND_KEYS = tuple((kind, dialect) for dialect in DIALECTS for kind in dialect.kind_keys)
 _NAMED = {name: dialect for dialect in DIALECTS for name in dialect.span_names}
 _MARKED = {key: dialect for dialect in DIALECTS for key in dialect.marks}
 _IGNORED_NAMES = tuple(name for dialect in DIALECTS for name in dialect.ignored_names)
@@ -56,14 +56,16 @@ _TOOL_NAMES = ("gen_ai.tool.name", "tool.name")
 _ERROR_TYPE = "error.type"
 _GENERATION_NAME = re.compile(r"(?:chat|text_completion|generate_content) \S*\d")  # with a model's name
 
-MARKERS = frozenset({*(kind.key for kind, _ in _LABELS), *semconv.UNLABELLED, *_TOOL_NAMES, own_attributes.CONTRACT})
+MARKERS = frozenset(
+    {*(kind.key for kind, _ in _KIND_KEYS), *semconv.REASON_KEYS, *_TOOL_NAMES, own_attributes.CONTRACT}
+)
 MARKED_NAMES = frozenset(_NAMED)
 EVENT_NAMES = (*(name for dialect in DIALECTS for name in dialect.events), "exception")
 """The names of the events that dialects read begin with one of these."""
 
-# A span with the conventions' label and none of these needs no other label looked at.
+# A span with the conventions' kind key and none of these needs no other kind key looked at.
 _UNUSUAL = frozenset(
-    {kind.key for dialect in _BEFORE_CONVENTIONS for kind in dialect.labels}
+    {kind.key for dialect in _BEFORE_CONVENTIONS for kind in dialect.kind_keys}
     | {*_MARKED, *_IGNORED_VALUES, _ERROR_TYPE, own_attributes.RUN_ID, own_attributes.SLOT}
 )
 
@@ -80,7 +82,7 @@ def read_span(span: SpanView) -> tuple[Facts, Traits] | None:
     operation = attributes.get(semconv.OPERATION)
     dialect: Dialect | None = semconv.DIALECT
     if not (usual and type(operation) is str and operation in semconv.OPERATIONS):
-        dialect = _by_label(span.name, attributes)
+        dialect = _by_kind(span.name, attributes)
     if dialect is None:
         return None
 
@@ -91,7 +93,7 @@ def read_span(span: SpanView) -> tuple[Facts, Traits] | None:
             dialect.repair(span, facts)
     else:
         facts = dialect.read(span)
-        if not facts.reasons and not semconv.UNLABELLED.isdisjoint(attributes):
+        if not facts.reasons and not semconv.REASON_KEYS.isdisjoint(attributes):
             fill(facts, semconv.read(span))  # the user has added what the library leaves out
 
     if not any(facts.reasons):
@@ -105,16 +107,16 @@ def read_span(span: SpanView) -> tuple[Facts, Traits] | None:
         drop_stand_ins(facts.content)
     if span.failed or not usual:
         facts.error_type = _error_type(span) or facts.error_type
-        facts.run_id = label(attributes.get(own_attributes.RUN_ID)) or facts.run_id
-        facts.slot = label(attributes.get(own_attributes.SLOT)) or facts.slot
+        facts.run_id = as_name(attributes.get(own_attributes.RUN_ID)) or facts.run_id
+        facts.slot = as_name(attributes.get(own_attributes.SLOT)) or facts.slot
     return facts, ORDINARY if dialect.traits is None else dialect.traits(span, facts)
 
 
 def is_generation(name: str, scope: str, attributes: Attributes) -> bool | None:
     """Tell whether a span that is still open is a generation. None is "it may turn out to be"."""
-    if _by_label(name, attributes) is not None:
+    if _by_kind(name, attributes) is not None:
         return True
-    if any(_kind(attributes, kind.key) is not None for kind, _ in _LABELS):
+    if any(_kind(attributes, kind.key) is not None for kind, _ in _KIND_KEYS):
         return False
     return None if _by_scope(scope) is not semconv.DIALECT or _GENERATION_NAME.match(name) else False
 
@@ -125,11 +127,11 @@ def is_tool(name: str, attributes: Attributes) -> bool:
         return True
     if MARKERS.isdisjoint(attributes):
         return False
-    labelled = any(kind.tool and attributes.get(kind.key) == kind.tool for kind, _ in _LABELS)
-    return labelled or any(key in attributes for key in _TOOL_NAMES)
+    says_tool = any(kind.tool and attributes.get(kind.key) == kind.tool for kind, _ in _KIND_KEYS)
+    return says_tool or any(key in attributes for key in _TOOL_NAMES)
 
 
-def _by_label(name: str, attributes: Attributes) -> Dialect | None:
+def _by_kind(name: str, attributes: Attributes) -> Dialect | None:
     """Return the dialect that calls this span a generation."""
     if name.endswith(_IGNORED_NAMES):
         return None
@@ -137,7 +139,7 @@ def _by_label(name: str, attributes: Attributes) -> Dialect | None:
         if attributes.get(key) == ignored:
             return None
     is_something_else = False
-    for kind, dialect in _LABELS:
+    for kind, dialect in _KIND_KEYS:
         if kind.key not in attributes or (value := _kind(attributes, kind.key)) is None:
             continue
         if kind.generation and _matches(kind.generation, value) and not (kind.weak and is_something_else):
@@ -147,11 +149,11 @@ def _by_label(name: str, attributes: Attributes) -> Dialect | None:
         is_something_else |= kind.other_values == "count"
     if name in _NAMED:
         return _NAMED[name]
-    return None if is_something_else or semconv.UNLABELLED.isdisjoint(attributes) else semconv.DIALECT
+    return None if is_something_else or semconv.REASON_KEYS.isdisjoint(attributes) else semconv.DIALECT
 
 
 def _kind(attributes: Attributes, key: str) -> str | None:
-    """Return a label's value. A library that writes its values as JSON writes `null` for none."""
+    """Return a kind key's value. A library that writes its values as JSON writes `null` for none."""
     value = attributes.get(key)
     return value if isinstance(value, str) and value != "null" else None
 
@@ -182,7 +184,7 @@ def _by_scope(scope: str) -> Dialect:
 
 
 def _error_type(span: SpanView) -> str | None:
-    if (stated := label(span.attributes.get(_ERROR_TYPE))) or not span.failed:
+    if (stated := as_name(span.attributes.get(_ERROR_TYPE))) or not span.failed:
         return stated
     raised = (event.get("exception.type") for name, event in span.events if name == "exception")
-    return label(next(raised, None)) or "_OTHER"
+    return as_name(next(raised, None)) or "_OTHER"

@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import astuple
 
-from ..contract.facts import LARGEST_COUNT, Facts, content_of, count, label
+from ..contract.facts import LARGEST_COUNT, Facts, as_name, content_of, count
 from ..interrupts import pass_on_interrupt
 from ..providers.values import fields, first, items, listed, parse, structured
-from .dialect import Dialect, Keys, Label
+from .dialect import Dialect, Keys, KindKey
 from .messages import add_cached, flattened, numbered, read_messages
 from .view import Attributes, SpanView
 
@@ -53,8 +53,8 @@ KEYS = Keys(
     model=("gen_ai.request.model", "gen_ai.response.model"),
     reasons=("gen_ai.response.finish_reasons", "gen_ai.response.finish_reason", "anthropic.message.stop_reason"),
 )
-UNLABELLED = frozenset(KEYS.reasons[:2])
-"""A span that has no label at all is a generation if it has one of these."""
+REASON_KEYS = frozenset(KEYS.reasons[:2])
+"""A span that has no kind key at all is a generation if it has one of these."""
 
 CAP, OUTPUT, PROMPT, REASONS = KEYS.cap[0], KEYS.output[0], KEYS.prompt[0], KEYS.reasons[0]
 REQUEST_MODEL, _RESPONSE_MODEL = KEYS.model
@@ -97,8 +97,8 @@ def read(span: SpanView) -> Facts:
     if not (type(cap) is type(output) is type(prompt) is int and 0 <= cap | output | prompt <= LARGEST_COUNT):
         cap, output, prompt = count(cap), count(output), count(prompt)
     if not (type(model) is type(response_id) is type(provider) is str and model and response_id):
-        model, response_id = label(model or get(_RESPONSE_MODEL)), label(response_id)
-        provider = label(provider or get(_OLD_PROVIDER))
+        model, response_id = as_name(model or get(_RESPONSE_MODEL)), as_name(response_id)
+        provider = as_name(provider or get(_OLD_PROVIDER))
     facts = Facts(reasons, cap, output, prompt, None, None, None, model, response_id, provider)
     inner: Sequence[object] = ()
     if messages is not None:
@@ -206,7 +206,7 @@ def _read_details(attributes: Attributes, present: Set[str], facts: Facts) -> No
 
 DIALECT = Dialect(
     name="conventions",
-    labels=(Label(OPERATION, GENERATIONS, EXECUTE_TOOL),),
+    kind_keys=(KindKey(OPERATION, GENERATIONS, EXECUTE_TOOL),),
     keys=KEYS,
     events=(CHOICE_EVENT, DETAILS_EVENT),
 )

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ..contract.facts import Facts, content_of, count, label
+from ..contract.facts import Facts, as_name, content_of, count
 from ..providers.values import fields, first, items, structured
 from . import semconv
-from .dialect import Dialect, Keys, Label
+from .dialect import Dialect, Keys, KindKey
 from .messages import doubt_calls
 from .view import SpanView
 
@@ -26,7 +26,7 @@ def read(span: SpanView) -> Facts:
     facts = semconv.read(span)
     if (reason := first(attributes, *KEYS.reasons)) is not None:
         facts.reasons = (reason,)
-    facts.model = facts.model or label(first(attributes, *KEYS.model))
+    facts.model = facts.model or as_name(first(attributes, *KEYS.model))
     facts.max_tokens = facts.max_tokens or count(first(attributes, *KEYS.cap))
     if facts.output_tokens is None:
         facts.output_tokens = count(first(attributes, *KEYS.output))
@@ -51,7 +51,7 @@ DIALECT = Dialect(
     scopes=("gen_ai",),
     signs=(("gen_ai.client.operation.duration", None),),
     # The span around a call's steps repeats the last step's attributes.
-    labels=(Label("ai.operationId", r".*\.do(?:Generate|Stream)", "ai.toolCall", other_values="overrule"),),
+    kind_keys=(KindKey("ai.operationId", r".*\.do(?:Generate|Stream)", "ai.toolCall", other_values="overrule"),),
     keys=KEYS,
     read=read,
     repair=repair,

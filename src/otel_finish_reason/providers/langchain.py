@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..contract.facts import label
+from ..contract.facts import as_name
 from ..contract.reasons import listed_reason
 from .anthropic import ran_server_tools
 from .blocks import read_blocks
@@ -33,7 +33,7 @@ class LangChain(Reply):
                 or first(fields(generation.get("generation_info")), *_REASON_KEYS)
                 or first(metadata, *_REASON_KEYS, "status")
             )
-            self.facts.response_id = self.facts.response_id or label(metadata.get("id"))
+            self.facts.response_id = self.facts.response_id or as_name(metadata.get("id"))
             self.facts.several_passes |= ran_server_tools(fields(metadata.get("usage")))
             if usage := message.get("usage_metadata"):  # every choice repeats the whole call's
                 read_usage(fields(usage), self.facts)

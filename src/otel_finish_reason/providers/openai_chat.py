@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import GenericAlias
 from typing import Any
 
-from ..contract.facts import Facts, count, label
+from ..contract.facts import Facts, as_name, count
 from ..contract.reasons import GRAVITY, listed_reason
 from .blocks import is_blank, read_blocks, read_message, read_textless
 from .deltas import ARGUMENTS, INDEX, TEXT, Delta
@@ -135,8 +135,8 @@ class OpenAIChat(Reply):
         arguments = None if piece.get("custom") else function.get("arguments") or ""
         slot = (choice, choice_index(piece.get("index"), position))
         call = self._calls.get(slot)
-        if call is None or (function.get("name") and call.is_followed_by(label(piece.get("id")), arguments)):
-            call = self._calls[slot] = _StreamedCall(label(piece.get("id")))
+        if call is None or (function.get("name") and call.is_followed_by(as_name(piece.get("id")), arguments)):
+            call = self._calls[slot] = _StreamedCall(as_name(piece.get("id")))
         call.last_piece = arguments or call.last_piece
         self.transcript.tool_call(arguments, choice, call)
         return True

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..contract.facts import Facts, count, label
+from ..contract.facts import Facts, as_name, count
 from .blocks import read_blocks
 from .deltas import ARGUMENTS, INDEX, TEXT, Delta
 from .reply import Reply, error_in, read_usage
@@ -105,7 +105,7 @@ def _without_answered_calls(output: Any) -> list[Any]:
     answered: set[str | None] = set()
     kept = []
     for item in reversed(items(output)):
-        kind, call_id = fields(item).get("type"), label(fields(item).get("call_id"))
+        kind, call_id = fields(item).get("type"), as_name(fields(item).get("call_id"))
         if call_id is not None and isinstance(kind, str) and kind.endswith("_output"):
             answered.add(call_id)
         elif call_id in answered:

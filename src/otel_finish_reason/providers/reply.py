@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from ..contract.facts import Facts, count, label
+from ..contract.facts import Facts, as_name, count
 from ..contract.reasons import NATURAL, listed_reason
 from .deltas import Delta
 from .transcript import Transcript
@@ -68,8 +68,8 @@ class Reply:
 
     def identify(self, response_id: object, model: object) -> None:
         """Note the reply's id, and its model where the request named none."""
-        self.facts.response_id = self.facts.response_id or label(response_id)
-        self.facts.model = self.facts.model or label(model)
+        self.facts.response_id = self.facts.response_id or as_name(response_id)
+        self.facts.model = self.facts.model or as_name(model)
 
     def all_choices_ended(self) -> bool:
         return len(self.reasons) >= (self.facts.choices or 1) and all(self.reasons.values())
@@ -92,7 +92,7 @@ class Reply:
             self.transcript.text_known &= self.transcript.has_text()
             return
         self.facts.error_type = (
-            self.facts.error_type or label(first(fields(error), "type", "status", "code")) or "error"
+            self.facts.error_type or as_name(first(fields(error), "type", "status", "code")) or "error"
         )
         # The server has taken back any stop that it sent first.
         self.reasons = {choice: None if is_natural(reason) else reason for choice, reason in self.reasons.items()}

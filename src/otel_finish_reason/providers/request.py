@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from ..contract.facts import Facts, count, label
+from ..contract.facts import Facts, as_name, count
 from .values import Fields, fields, listed, skimmer
 
 CAP_KEYS = (
@@ -35,7 +35,7 @@ def read_request(request: Any, facts: Facts) -> None:
     """Fill in what `facts` lacks from a request's parameters."""
     if type(request) is not dict:
         return
-    facts.model = facts.model or label(request.get("model") or request.get("model_name"))
+    facts.model = facts.model or as_name(request.get("model") or request.get("model_name"))
     _read_settings(request, facts)
     if not _GROUP_KEYS.isdisjoint(request):
         for name in GROUPS:

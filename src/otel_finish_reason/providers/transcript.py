@@ -13,8 +13,8 @@ from ..contract.looping import TAIL_CHARACTERS
 if TYPE_CHECKING:
     from hashlib import _Hash
 
-HELD_CHARACTERS = 8 * 2**20
-"""The most that is held of tool arguments and later choices. The first choice's text is hashed as it comes."""
+KEPT_CHARACTERS = 8 * 2**20
+"""The most that is kept of tool arguments and later choices. The first choice's text is hashed as it comes."""
 
 _PIECE_COST = 8  # an empty piece takes memory too
 _PIECES_PER_HASH = 256
@@ -25,7 +25,7 @@ class Transcript:
     """Choices are numbered from 0. A tool call is named by its choice and any key."""
 
     __slots__ = (
-        *("_calls", "_first", "_hash", "_head", "_held", "_in_call", "_later", "_other", "_overflowed"),
+        *("_calls", "_first", "_hash", "_head", "_in_call", "_kept", "_later", "_other", "_overflowed"),
         *("_reasoning", "_tail", "text_known"),
     )
 
@@ -38,7 +38,7 @@ class Transcript:
         self._later: dict[int, list[str]] = {}
         self._calls: dict[tuple[int, Hashable], list[str] | None] = {}
         self._in_call: set[int] = set()
-        self._held = 0
+        self._kept = 0
         self._overflowed = False
 
     def text(self, piece: object, choice: int = 0) -> None:
@@ -51,7 +51,7 @@ class Transcript:
             if len(self._first) >= _PIECES_PER_HASH or (self._first and len(piece) >= _LONG_PIECE):
                 self._fold()
             self._first.append(piece)
-        elif self._hold(piece):
+        elif self._keep(piece):
             self._later.setdefault(choice, []).append(piece)
         else:
             self.text_known = False
@@ -59,7 +59,7 @@ class Transcript:
     def tool_call(self, arguments: object, choice: int = 0, key: Hashable = None) -> None:
         """Add a tool call, or with `key` a piece of one. Arguments that are not text have no raw form."""
         name = (choice, ("whole", len(self._calls)) if key is None else key)
-        if not self._hold(arguments if isinstance(arguments, str) else ""):
+        if not self._keep(arguments if isinstance(arguments, str) else ""):
             self._overflowed = True
             if name not in self._calls and self._calls:
                 return
@@ -120,9 +120,9 @@ class Transcript:
         pieces = self._later.get(choice, []) if choice else [self._tail, *self._first]
         return "".join(pieces)[-TAIL_CHARACTERS:]
 
-    def _hold(self, piece: str) -> bool:
-        self._held += len(piece) + _PIECE_COST
-        return self._held <= HELD_CHARACTERS
+    def _keep(self, piece: str) -> bool:
+        self._kept += len(piece) + _PIECE_COST
+        return self._kept <= KEPT_CHARACTERS
 
     def _fold(self) -> None:
         """Hash the first choice's text so far, and let go of all but its ends."""

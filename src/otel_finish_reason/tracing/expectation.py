@@ -8,7 +8,7 @@ from typing import Any
 
 from ..calls.call import Observation, Wait
 from ..calls.evidence import same_model
-from ..contract.facts import label
+from ..contract.facts import as_name
 from ..dialects import is_generation, is_tool, semconv
 from . import sdk
 from .open_spans import OpenSpans
@@ -51,6 +51,6 @@ def _may_be_same_call(seen: Observation, span: Any) -> bool:
     view = sdk.view_of(span, sdk.attributes_of(span))
     if view.start > seen.end or (view.scope == seen.library and view.parent_id != seen.span_id):
         return False
-    if same_model(label(view.attributes.get(semconv.REQUEST_MODEL)), seen.facts.model) is False:
+    if same_model(as_name(view.attributes.get(semconv.REQUEST_MODEL)), seen.facts.model) is False:
         return False
     return is_generation(view.name, view.scope, view.attributes) is not False

@@ -33,14 +33,14 @@ class TruncatedReply(Exception):
         return f"The model's reply {what}{where} ({facts}). {_next_move(record)}"
 
 
-def is_cut(ending: Verdict | Record) -> bool:
+def is_incomplete(ending: Verdict | Record) -> bool:
     """Tell whether a reply is incomplete, and was not meant to be."""
     return not ending.expected and (ending.truncated or ending.tool_call_open is True)
 
 
 def stops(on_cut: OnCut, ending: Verdict | Record) -> bool:
     """Tell whether a scope with this option raises for such a reply."""
-    if on_cut == "record" or not is_cut(ending):
+    if on_cut == "record" or not is_incomplete(ending):
         return False
     # A cut reply whose content is not known may hold a tool call.
     return on_cut == "raise" or ending.tool_call_open is not False

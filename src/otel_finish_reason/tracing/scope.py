@@ -11,13 +11,13 @@ from weakref import WeakSet
 
 from opentelemetry import context
 
-from ..contract.facts import Facts, label
+from ..contract.facts import Facts, as_name
 from ..contract.labels import LabelPairs, bounded
 from ..contract.record import Record
 from ..interrupts import pass_on_interrupt
 from .decorating import wrap_in_scope
 from .finalizers import collecting
-from .guard import OnCut, TruncatedReply, is_cut, stops
+from .guard import OnCut, TruncatedReply, is_incomplete, stops
 
 if TYPE_CHECKING:
     from .processor import FinishReasonProcessor
@@ -79,7 +79,7 @@ def describe(found: Scope, facts: Facts) -> None:
 
 def add_record(found: Scope, record: Record) -> None:
     """Give a record to the scope that its call was made in, and to those around it."""
-    cut = is_cut(record)
+    cut = is_incomplete(record)
     for each in found._and_outer():
         each._records.append(record)
         if cut:
@@ -215,7 +215,7 @@ def current_scope(given: context.Context | None = None) -> Scope | None:
 
 
 def _name(value: object) -> str | None:
-    return None if value is None else label(str(value))
+    return None if value is None else as_name(str(value))
 
 
 def _plain(value: object) -> object:

@@ -14,7 +14,7 @@ from opentelemetry import context, trace
 from opentelemetry.sdk.trace import Span, SpanProcessor
 from opentelemetry.trace import Status, StatusCode
 
-from ..contract.facts import label
+from ..contract.facts import as_name
 from ..dialects import SpanView
 
 SUPPRESS_INSTRUMENTATION: str = getattr(context, "_SUPPRESS_INSTRUMENTATION_KEY", "suppress_instrumentation")
@@ -56,7 +56,7 @@ class _RaisesAfterEnd(SpanProcessor):
 
 def service_of(resource: Any) -> str | None:
     """Return a resource's service name; the SDK's default stands for none."""
-    name = label(resource.attributes.get("service.name")) if resource else None
+    name = as_name(resource.attributes.get("service.name")) if resource else None
     return None if name and name.startswith("unknown_service") else name
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ...contract.derive import derive
-from ...contract.facts import Facts, label
+from ...contract.facts import Facts, as_name
 from ...contract.policy import Policy
 from ...contract.record import Record
 from ...providers.registry import adapter_for
@@ -34,7 +34,7 @@ class LoggedCall(NamedTuple):
 
 def job_id_in(line: dict[str, Any]) -> str | None:
     """Return the id on a batch's request or result. Gemini's inline batches have it in the metadata."""
-    return label(first(line, "custom_id", "recordId", "key") or fields(line.get("metadata")).get("key"))
+    return as_name(first(line, "custom_id", "recordId", "key") or fields(line.get("metadata")).get("key"))
 
 
 def request_in(line: dict[str, Any]) -> dict[str, Any] | None:

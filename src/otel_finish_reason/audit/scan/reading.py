@@ -108,10 +108,10 @@ class Reading:
             self._explain_emptiness()
 
     def _end_file(self, part: Part) -> None:
-        held = self._in_file
-        if held["records"] or held["spans"] or held["damaged"]:
+        found = self._in_file
+        if found["records"] or found["spans"] or found["damaged"]:
             return
-        if contents := _contents(held):
+        if contents := _contents(found):
             problem = Problem(part.name, None, f"nothing in the file was understood: it has {contents[0]}", fatal=False)
         else:  # In a folder it is most likely a file that was just rotated.
             problem = Problem(part.name, None, "the file is empty", part.named and not self._source.allow_empty)

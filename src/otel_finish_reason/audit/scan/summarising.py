@@ -47,26 +47,31 @@ def spill_spans(rest: Rest, first_number: int, policy: Policy, spill: Spill, cou
         for span in spans:
             try:
                 # From here on it is only to be packed, and its values change type for that.
-                seen: Any = summarise(span)
+                summary: Any = summarise(span)
             except RecursionError:
                 rest.damage.append((place, "an attribute is nested too deeply"))
                 break
             labels = labels_in(span.attributes) if span.attributes else None
-            if (facts := seen.facts) is not None:
-                marks.add((seen.service, seen.scope or seen.name, not seen.parent_id, seen.pending))
+            if (facts := summary.facts) is not None:
+                marks.add((summary.service, summary.scope or summary.name, not summary.parent_id, summary.pending))
                 has_model = has_model or facts.model is not None
                 if span.resource_labels:
                     labels = span.resource_labels | labels if labels else span.resource_labels
-                seen.facts = _values(facts, keep_text=policy.keep_text)
-            elif seen.record is not None:
-                seen.record = astuple(seen.record)
+                summary.facts = _values(facts, keep_text=policy.keep_text)
+            elif summary.record is not None:
+                summary.record = astuple(summary.record)
             else:
-                seen.service = span.service
-            if seen.traits is ORDINARY:
-                seen.traits = None
-            trace_id = seen.trace_id
-            seen.trace_id, seen.number, seen.place, seen.labels = trace_id.to_bytes(16, "big"), number, place, labels
-            spill.add(bucket_of(trace_id), seen)
+                summary.service = span.service
+            if summary.traits is ORDINARY:
+                summary.traits = None
+            trace_id = summary.trace_id
+            summary.trace_id, summary.number, summary.place, summary.labels = (
+                trace_id.to_bytes(16, "big"),
+                number,
+                place,
+                labels,
+            )
+            spill.add(bucket_of(trace_id), summary)
             number += 1
     spill.mark(marks)
     counts["spans"] += number - first_number
@@ -76,20 +81,24 @@ def spill_spans(rest: Rest, first_number: int, policy: Policy, spill: Spill, cou
 def restored(frames: bytes, *, whole_traces: bool, has_one_source: bool) -> list[SpanSummary]:
     """Return the spans that joining needs. In whole traces, each call gains the labels of the spans above it."""
     spans: list[Any] = unpacked(frames, _PackedSpanSummary)
-    calls = [seen for seen in spans if seen.facts is not None or seen.record is not None]
-    labelled = whole_traces and any(seen.labels for seen in spans if seen.facts is None)
-    by_id = {(seen.trace_id, seen.span_id): seen for seen in spans} if labelled else {}
-    for seen in calls:
-        if seen.record is not None:
-            record = Record(*seen.record)
-            seen.record = replace(record, violations=tuple(record.violations))
-        elif seen.facts.labels is None:
-            seen.facts.labels = _with_ancestors(seen, by_id) if labelled else seen.labels
+    calls = [summary for summary in spans if summary.facts is not None or summary.record is not None]
+    labelled = whole_traces and any(summary.labels for summary in spans if summary.facts is None)
+    by_id = {(summary.trace_id, summary.span_id): summary for summary in spans} if labelled else {}
+    for summary in calls:
+        if summary.record is not None:
+            record = Record(*summary.record)
+            summary.record = replace(record, violations=tuple(record.violations))
+        elif summary.facts.labels is None:
+            summary.facts.labels = _with_ancestors(summary, by_id) if labelled else summary.labels
     # Other spans matter only between a call's span and one above it, or between two libraries' spans.
-    if whole_traces and has_one_source and {seen.parent_id for seen in spans}.isdisjoint([c.span_id for c in calls]):
+    if (
+        whole_traces
+        and has_one_source
+        and {summary.parent_id for summary in spans}.isdisjoint([c.span_id for c in calls])
+    ):
         spans = calls
-    for seen in spans:
-        seen.trace_id, seen.traits = int.from_bytes(seen.trace_id, "big"), seen.traits or ORDINARY
+    for summary in spans:
+        summary.trace_id, summary.traits = int.from_bytes(summary.trace_id, "big"), summary.traits or ORDINARY
     return spans
 
 

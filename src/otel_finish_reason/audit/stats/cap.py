@@ -61,8 +61,8 @@ def budget_of(usage: Usage, left_out: Mapping[str, int], cut_elsewhere: int, tar
 
     curve = Curve(usage.whole, usage.cut)
     for percent in PERCENTILES:
-        seen = curve.quantile(1 - percent / 100)
-        budget.percentiles[f"p{percent}"] = None if seen.extrapolated else int(seen.length)
+        quantile = curve.quantile(1 - percent / 100)
+        budget.percentiles[f"p{percent}"] = None if quantile.extrapolated else int(quantile.length)
     _suggest(budget, curve, usage)
     if cut_elsewhere * 2 > cut and cut > target * budget.replies:
         budget.action = "other_limit"

@@ -25,14 +25,14 @@ class Identities:
 
     def repeats(self) -> Iterator[tuple[int, str]]:
         """Yield the place and the span id of each record that an earlier one already is."""
-        seen: set[int] = set()
+        known: set[int] = set()
         for joined, places in self._batches:
             names = joined.split("\n")
             keys = list(map(hash, names))  # 64 bits
-            if seen.isdisjoint(keys) and len(fresh := set(keys)) == len(keys):
-                seen |= fresh
+            if known.isdisjoint(keys) and len(fresh := set(keys)) == len(keys):
+                known |= fresh
                 continue
             for key, name, place in zip(keys, names, places, strict=True):
-                if key in seen:
+                if key in known:
                     yield place, name.partition("\t")[0][1:-1]
-                seen.add(key)
+                known.add(key)

@@ -37,7 +37,7 @@ class _ByCap(dict[int | None, _Counts]):
 class PlainRecords:
     def __init__(self, *, cap_required: bool) -> None:
         self._cap_required = cap_required
-        self.held = 0
+        self.pending = 0
         self.free_cells = _CELLS
         self._counts: dict[str | None, dict[str | None, _ByCap]] = {}
         """By slot, reason and cap."""
@@ -65,11 +65,11 @@ class PlainRecords:
                         counts[row.model_slot][row.finish_reason][cap][output] += 1
                         continue
             others.append(row)
-        self.held += len(rows) - len(others)
+        self.pending += len(rows) - len(others)
         return others
 
     def drain(self, require: frozenset[str], usage: defaultdict[str, Usage]) -> Iterator[tuple[Profile, int]]:
-        """Add what is held to each slot's usage, and yield how many records had each profile."""
+        """Add the pending counts to each slot's usage, and yield how many records had each profile."""
         for slot, by_reason in self._counts.items():
             its_usage = usage[slot or NO_SLOT]
             for reason, by_cap in by_reason.items():
@@ -83,7 +83,7 @@ class PlainRecords:
                     its_usage.add_cap(Cap(cap, cap, calls=calls, sampled=calls))
                 for tenth, count in tenths.items():
                     yield profile_of(_example(slot, reason, tenth), require), count
-        self._counts, self.held, self.free_cells = {}, 0, _CELLS
+        self._counts, self.pending, self.free_cells = {}, 0, _CELLS
 
 
 def _alike(counts: _Counts) -> Iterable[tuple[int, int]]:

@@ -1,7 +1,8 @@
 """Judge millions of records by judging one of each shape.
 
-A shape is a cheap tuple that tells apart any two records on which the rules or the advice could differ. It holds no
-rule of its own: the rules run on one record of each shape, and that profile stands for the others.
+A shape is a cheap tuple that tells apart any two records on which the rules or the advice could differ. The rules run
+on one record of each shape, and that profile stands for the others. So `shapes_of` repeats each test that
+`contract/advice.py` makes of a record's numbers, and has to change with it.
 """
 
 from __future__ import annotations

@@ -20,7 +20,7 @@ from .shapes import Profile, Shape, profile_of, shapes_of
 from .usage import BINS, Cap, Usage
 
 _PROFILES_KEPT = 20_000
-_PLAIN_HELD, _OTHERS_HELD = 200_000, 5000
+_MOST_PLAIN, _MOST_OTHERS = 200_000, 5000
 _Alike = tuple[Profile, list[FileRecord]]
 
 
@@ -47,7 +47,7 @@ class Summary:
         self._plain = PlainRecords(cap_required=GAPS["max_tokens"] in require)
         self._others: dict[Profile, _Alike] = {}
         self._known: dict[Shape, _Alike] = {}
-        self._others_held = 0
+        self._others_pending = 0
         self._trim_at = _PROFILES_KEPT
 
     def __getstate__(self) -> dict[str, object]:
@@ -58,9 +58,9 @@ class Summary:
     def add(self, batch: Batch) -> None:
         if others := self._plain.take(batch.rows):
             self._add_others(others, batch)
-        if self._plain.held > _PLAIN_HELD:
+        if self._plain.pending > _MOST_PLAIN:
             self._count_plain()
-        if self._others_held > _OTHERS_HELD:
+        if self._others_pending > _MOST_OTHERS:
             self._count_others()
         if self.identities:
             self.identities.add(batch)
@@ -96,7 +96,7 @@ class Summary:
                 alike = known[shape] = others.setdefault(profile, (profile, []))
             alike[1].append(row)
             found.append(alike[0])
-        self._others_held += len(rows)
+        self._others_pending += len(rows)
         first = batch.places[0]
         wants_failures = len(self.failures) < self.listed or (self.failures and first < self.failures[-1].place)
         if wants_failures and any(map(attrgetter("violations"), found)):
@@ -110,7 +110,7 @@ class Summary:
         for profile, rows in self._others.values():
             self.profiles[profile] += len(rows)
             self._add_usage(rows, profile)
-        self._others, self._known, self._others_held = {}, {}, 0
+        self._others, self._known, self._others_pending = {}, {}, 0
 
     def _add_usage(self, rows: list[FileRecord], profile: Profile) -> None:
         """Add the lengths and the caps of records that share a profile."""
