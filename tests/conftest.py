@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from otel_finish_reason import uninstrument
-from otel_finish_reason.tracing import faults
+from otel_finish_reason.runtime import faults
 from support import mock_provider
 from support.rig import Rig
 

@@ -1,15 +1,19 @@
-"""Record why every model call stopped."""
+"""Record why every model call stopped.
+
+PYTEST_DONT_REWRITE: without this word, pytest warns where a plugin's package has been imported before it starts.
+"""
 
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .capture.instrument import instrument, uninstrument
-    from .capture.manual import generation
     from .contract.record import Record
-    from .tracing.exporter import JsonlSpanExporter
-    from .tracing.guard import TruncatedReply
-    from .tracing.processor import FinishReasonProcessor
-    from .tracing.scope import Scope, scope
+    from .recording.entries import Scope
+    from .recording.guard import TruncatedReply
+    from .recording.scope import scope
+    from .sources.block import generation
+    from .sources.exporter import JsonlSpanExporter
+    from .sources.instrument import instrument, uninstrument
+    from .sources.processor import FinishReasonProcessor
 
 __all__ = [
     "FinishReasonProcessor",
@@ -24,15 +28,15 @@ __all__ = [
 ]
 
 _HOMES = {
-    "FinishReasonProcessor": ".tracing.processor",
-    "JsonlSpanExporter": ".tracing.exporter",
+    "FinishReasonProcessor": ".sources.processor",
+    "JsonlSpanExporter": ".sources.exporter",
     "Record": ".contract.record",
-    "Scope": ".tracing.scope",
-    "TruncatedReply": ".tracing.guard",
-    "generation": ".capture.manual",
-    "instrument": ".capture.instrument",
-    "scope": ".tracing.scope",
-    "uninstrument": ".capture.instrument",
+    "Scope": ".recording.entries",
+    "TruncatedReply": ".recording.guard",
+    "generation": ".sources.block",
+    "instrument": ".sources.instrument",
+    "scope": ".recording.scope",
+    "uninstrument": ".sources.instrument",
 }
 
 if not TYPE_CHECKING:

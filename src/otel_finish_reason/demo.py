@@ -13,10 +13,10 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor, SpanExporter
 from opentelemetry.trace import SpanKind, Tracer
 
-from .tracing.exporter import JsonlSpanExporter
-from .tracing.guard import TruncatedReply
-from .tracing.processor import FinishReasonProcessor
-from .tracing.scope import scope
+from .recording.guard import TruncatedReply
+from .recording.scope import scope
+from .sources.exporter import JsonlSpanExporter
+from .sources.processor import FinishReasonProcessor
 
 RUN_ID = "run_19"
 _CAP = 1024

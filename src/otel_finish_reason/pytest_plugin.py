@@ -44,31 +44,36 @@ class _FailOnCut:
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
         """Change the report, since an exception would be lost on tests that keep their own result, as unittest's do."""
         report = (yield).get_result()
-        if call.when != "call" or item.get_closest_marker("allow_cut") or not (message := self._describe_cuts()):
+        if call.when == "setup" or item.get_closest_marker("allow_cut") or not (message := self._take_cuts()):
             return
         if report.passed:
             report.outcome, report.longrepr = "failed", message
         else:  # the cut may be why it failed
             report.sections.append(("Cut replies", message))
 
-    def _describe_cuts(self) -> str:
-        from .tracing.guard import TruncatedReply, is_incomplete
-        from .tracing.scope import processors
+    def _take_cuts(self) -> str:
+        """Describe the cuts since the last report: the test's and its set-up's, or those of its teardown."""
+        from .recording.guard import TruncatedReply, is_incomplete
+        from .recording.recorder import recorders
 
-        for processor in list(processors):
-            processor.flush_calls()
-        return "\n".join(str(TruncatedReply(record)) for record in list(self._records) if is_incomplete(record))
+        for recorder in list(recorders):
+            recorder.flush()
+        records = self._records[:]
+        del self._records[: len(records)]
+        return "\n".join(str(TruncatedReply(record)) for record in records if is_incomplete(record))
 
 
 @contextmanager
 def _collecting() -> Iterator[list[Record]]:
     """Gather every record that is made meanwhile, and switch the capture on if the application has not."""
-    from .capture.instrument import instrument
-    from .tracing.publisher import listeners
-    from .tracing.registration import current_target
+    from .recording.recorder import listeners
+    from .sources import registration
+    from .sources.instrument import instrument
+    from .sources.replies.clients.patching import hook_clients
 
-    if current_target() is None:
+    if registration.target is None:
         instrument()
+    hook_clients()  # an earlier test may have undone a patch of its own, and ours with it
     records: list[Record] = []
     listeners.append(add := records.append)
     try:

@@ -6,12 +6,16 @@ import inspect
 import io
 import json
 import random
+import sys
 import threading
+import zlib
 from contextlib import suppress
+from importlib import import_module
 from itertools import pairwise
 
 import aiohttp
 import boto3
+import brotli
 import httpx
 import openai
 import pytest
@@ -189,10 +193,7 @@ def test_an_exception_in_an_aws_stream_is_a_failed_call(wire, server, client):
     error = mock_provider.aws_frame("throttlingException", {"message": "Slow down."}, kind="exception")
     server.script = Script([*events("bedrock_converse", "dropped")[1], error])
     (HTTP_CLIENTS | AWS_CLIENTS)[client](f"{server.url}/model/m/converse-stream", {"messages": []})
-    assert pick(wire.record, "error_type", "violations") == (
-        "throttlingException" if client == "httpx" else "EventStreamError",
-        None,
-    )
+    assert pick(wire.record, "error_type", "violations") == ("throttlingException", None)
 
 
 def test_a_stream_is_not_read_ahead_and_closing_it_abandons_the_call(wire, server):
@@ -256,10 +257,22 @@ def test_connections_are_reused(wire, server):
     assert len(set(server.ports)) == 2 and len(wire.records) == 6
 
 
-def test_bytes_that_the_application_takes_compressed_are_no_violation(wire, server):
-    server.script = Script([gzip.compress(WHOLE)], headers={"Content-Encoding": "gzip"})
-    assert gzip.decompress(requests.post(server.url + CHAT, json=REQUEST, stream=True).raw.read()) == WHOLE
-    assert pick(wire.record, "error_type", "violations") == ("unreadable_reply", None)
+@pytest.mark.parametrize("encoding", ["gzip", "deflate", "br", "zstd", "unheard-of"])
+def test_bytes_that_the_application_takes_compressed_are_read_too(wire, server, encoding):
+    async def through_aiohttp():
+        async with (
+            aiohttp.ClientSession() as session,
+            session.post(server.url + CHAT, json=REQUEST, auto_decompress=False) as response,
+        ):
+            return await response.read()
+
+    zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+    body = {"deflate": zlib, "br": brotli, "zstd": zstd}.get(encoding, gzip).compress(WHOLE)
+    server.script = Script([body[:20], body[20:]], headers={"Content-Encoding": encoding})
+    assert requests.post(server.url + CHAT, json=REQUEST, stream=True).raw.read() == body
+    assert asyncio.run(through_aiohttp()) == body
+    expected = (False, "unreadable_reply", None) if encoding == "unheard-of" else (True, None, None)
+    assert [pick(record, "truncated", "error_type", "violations") for record in wire.records] == [expected] * 2
 
 
 def test_a_requests_adapter_whose_body_is_a_plain_file(wire):
@@ -406,7 +419,7 @@ def test_a_client_is_hooked_when_it_is_imported_and_not_before(tmp_path, mock_ur
 
         instrument(audit="audit.jsonl")
         assert __import__("importlib.util").util.find_spec("requests").origin  # as libraries ask what is installed
-        assert not {"wrapt", "httpx", "httpx2", "requests", "aiohttp", "botocore", "aiobotocore"} & sys.modules.keys()
+        assert not {"httpx", "httpx2", "requests", "aiohttp", "botocore", "aiobotocore"} & sys.modules.keys()
         from support.wire import AWS_CLIENTS, HTTP_CLIENTS
 
         for send in (HTTP_CLIENTS | AWS_CLIENTS).values():

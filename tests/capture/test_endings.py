@@ -18,6 +18,7 @@ import pytest
 import requests
 
 import otel_finish_reason
+from support import finalizers
 from support.mock_provider import aws_frame
 from support.rig import pick
 from support.wire import AWS_CLIENTS, HTTP_CLIENTS, REQUEST, Script, aiobotocore_session, delta, events, scripted_server
@@ -122,7 +123,7 @@ def test_a_shutdown_writes_a_call_that_is_waiting_for_its_whole_reply(wire, serv
 
 
 PACKAGE = Path(otel_finish_reason.__file__).parent
-OURS = tuple(str(PACKAGE / name) + os.sep for name in ("capture", "providers", "contract"))
+OURS = tuple(str(PACKAGE / name) + os.sep for name in ("sources/replies", "providers", "contract"))
 OPEN_CALL = delta(tool_calls=[{"index": 0, "function": {"name": "f", "arguments": '{"a": tr'}}])
 ODD_ENDING = b'data: {"choices": [{"finish_reason": "length"}], "usage": {"completion_tokens": "64", "cost": NaN}}\n\n'
 ODD_STREAM = ("/v1/chat/completions", [delta(content="\ud83d"), b"data: {\n\n", OPEN_CALL, ODD_ENDING])
@@ -153,7 +154,9 @@ def test_a_signal_handlers_exception_reaches_the_application_from_every_line(wir
         lines = set()
 
         def trace(frame, event, _):
-            if not frame.f_code.co_filename.startswith(OURS) or _is_finalizing(frame):
+            if (
+                not frame.f_code.co_filename.startswith(OURS) or finalizers.in_finalizer()
+            ):  # Python drops what one raises
                 return None
             if event == "line":
                 lines.add(line := (frame.f_code.co_filename, frame.f_lineno))
@@ -178,7 +181,8 @@ def test_a_signal_handlers_exception_reaches_the_application_from_every_line(wir
     try:
         every_line = sorted(send(None))
         # Each client has its own file and the exchange to itself. The rest is shared, so httpx covers it.
-        for line in (line for line in every_line if client == "httpx" or "clients" in line[0] or "exchange" in line[0]):
+        particular = ("clients", "exchange", "relay", "sized_reads")
+        for line in (line for line in every_line if client == "httpx" or any(part in line[0] for part in particular)):
             with suppress(SoftTimeLimit):
                 send(line)
                 swallowed += reached[-1:] if reached[-1:] == [line] else []
@@ -188,10 +192,3 @@ def test_a_signal_handlers_exception_reaches_the_application_from_every_line(wir
         gc.enable()
     assert len(reached) > 50 and swallowed == []
     assert "unreadable_reply" not in {record.get("error_type") for record in wire.records}
-
-
-def _is_finalizing(frame):
-    """Python itself drops an exception that is raised in a finalizer, or in a generator that is being dropped."""
-    while frame is not None and frame.f_code.co_name != "__del__":
-        frame = frame.f_back
-    return frame is not None or isinstance(sys.exc_info()[1], GeneratorExit)

@@ -140,12 +140,11 @@ def test_a_connection_that_breaks_after_a_stop_gives_what_was_held_and_then_its_
         lambda response: list(response.iter_lines()),
     ],
 )
-def test_a_whole_reply_on_httpx_raises_from_each_way_to_its_content(wire, server, use):
-    server.script, steps = Script([whole("length")]), []
+def test_a_whole_reply_on_httpx_is_handed_over_only_if_it_is_not_cut(wire, server, use):
+    server.script = Script([whole("length")])
     with pytest.raises(TruncatedReply), scope(on_cut="raise"):
-        steps.append(response := httpx.post(server.url + CHAT, json=REQUEST))
-        steps.append(use(response))
-    assert len(steps) == 1
+        httpx.post(server.url + CHAT, json=REQUEST)
+        pytest.fail("the reply was handed over")
     server.script = Script([whole("stop")])
     with scope(on_cut="raise"):
         response = httpx.post(server.url + CHAT, json=REQUEST)

@@ -13,8 +13,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from otel_finish_reason.capture import framing
 from otel_finish_reason.providers import openai_chat, transcript
+from otel_finish_reason.sources.replies import framing
 from support.mock_provider import Reply
 from support.rig import digest, pick
 from support.wire import CHAT_URL, REQUEST, STREAMS, client, delta, events, fetch

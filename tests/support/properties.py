@@ -5,12 +5,12 @@ from contextlib import suppress
 
 import msgspec
 
-from otel_finish_reason.capture.nomination import nominate
-from otel_finish_reason.capture.reader import ReplyReader
 from otel_finish_reason.contract.derive import derive
 from otel_finish_reason.contract.json_prefix import is_unfinished
 from otel_finish_reason.contract.policy import Policy
 from otel_finish_reason.contract.record import Record, encode_lines
+from otel_finish_reason.sources.replies.nomination import nominate
+from otel_finish_reason.sources.replies.reader import ReplyReader
 
 POLICY = Policy(keep_text=True)
 REQUESTS = (("/v1/chat/completions", {"messages": []}), ("/model/m/invoke", {"prompt": "", "max_tokens": 64}))
@@ -21,7 +21,7 @@ def record_from(request, chunks):
     reader.read_head(200, {})
     for chunk in chunks:
         reader.read_bytes(chunk)
-    reader.read_end()
+    reader.read_bytes(b"", is_last=True)
     if (facts := reader.facts(None)) is None:
         return None
     return msgspec.json.decode(encode_lines([derive(facts, POLICY, 1, 1, 0, None)]), type=Record)

@@ -15,7 +15,7 @@ from urllib.request import urlopen
 import pytest
 
 from otel_finish_reason import FinishReasonProcessor, JsonlSpanExporter
-from otel_finish_reason.tracing import audit_file
+from otel_finish_reason.sinks import audit_file
 from support.programs import command, environment, run
 from support.rig import Rig, chat, read_records
 

@@ -7,7 +7,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 
 from otel_finish_reason import instrument, scope
-from otel_finish_reason.tracing import metrics
+from otel_finish_reason.sinks import metrics
 from support.programs import command, run
 from support.rig import chat
 from support.wire import events, fetch

@@ -5,7 +5,6 @@ import gc
 import inspect
 import signal
 import sys
-import weakref
 from contextlib import contextmanager
 from itertools import count
 
@@ -16,8 +15,9 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from otel_finish_reason import generation, instrument, scope
-from otel_finish_reason.interrupts import pass_on_interrupt
-from otel_finish_reason.tracing import finalizers, sdk
+from otel_finish_reason.otel import sdk
+from otel_finish_reason.runtime.interrupts import pass_on_interrupt
+from support import finalizers
 from support.programs import command, run
 from support.rig import chat, pick, read_records
 from support.wire import CHAT_URL, REQUEST, client, events, fetch
@@ -123,25 +123,6 @@ def test_a_block_in_a_dropped_generator_ends_its_span_outside_the_finalizer(rig,
     assert rig.record["truncated"]
     rig.provider.force_flush()
     assert witness.offences == [] and rig.span("generation").attributes["generation.truncated"] and not caplog.text
-
-
-def test_finalizers_are_told_from_other_code():
-    seen = []
-
-    class Noting:
-        def __del__(self):
-            seen.append(finalizers.in_finalizer())
-
-    class Plain:
-        pass
-
-    Noting()
-    weakref.finalize(Plain(), lambda: seen.append(finalizers.in_finalizer()))
-    cycle = Plain()
-    cycle.itself, _kept = cycle, weakref.ref(cycle, lambda _: seen.append(finalizers.in_finalizer()))
-    del cycle
-    gc.collect()
-    assert seen == [True] * 3 and not finalizers.in_finalizer()
 
 
 @contextmanager

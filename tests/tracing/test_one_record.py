@@ -11,8 +11,9 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.trace import StatusCode, set_span_in_context
 
 from otel_finish_reason import FinishReasonProcessor, JsonlSpanExporter
-from otel_finish_reason.calls import tracker
-from otel_finish_reason.tracing import expectation, runs
+from otel_finish_reason.calls import tracker, waiting
+from otel_finish_reason.runtime.worker import worker
+from otel_finish_reason.sinks import runs
 from support.rig import chat, pick, read_records
 
 LOGFIRE_REQUEST = chat(None, output=None, **{"logfire.span_type": "span"})
@@ -120,6 +121,7 @@ def test_the_wait_ends_with_the_parent(rig):
         assert rig.records == []
     assert rig.record["violations"] == ["missing_finish_reason"]
     assert rig.span("agent.run").attributes["generation.run.violations"] == 1
+    rig.provider.force_flush()
     carrier = rig.span("generation")
     assert owners(rig) == ["generation"] and carrier.parent.span_id == rig.span("chat").context.span_id
     assert pick(carrier.attributes, "generation.contract", "generation.span_id") == ("violated", rig.record["span_id"])
@@ -138,7 +140,7 @@ def test_the_wait_ends_with_a_flush_and_an_exporter_writes_the_record_once(rig, 
 
 
 def test_the_wait_ends_with_time_and_a_later_cut_is_not_lost(rig, monkeypatch):
-    monkeypatch.setattr(expectation, "WAIT", 0.01)
+    monkeypatch.setattr(waiting, "WAIT", 0.01)
     with rig.current("outer", chat("length"), "framework"):
         rig.emit(chat(None))
         for _ in range(500):
@@ -157,13 +159,13 @@ def test_many_waiting_calls_are_all_released_by_their_parent(rig):
 
 
 def test_threads_lose_and_repeat_nothing(rig):
-    def work(worker):
+    def work(thread):
         for number in range(100):
-            attributes = chat(id=f"{worker}-{number}")
+            attributes = chat(id=f"{thread}-{number}")
             with rig.current(), rig.current("outer", attributes, "framework"):
                 rig.emit(attributes)
 
-    threads = [threading.Thread(target=work, args=(worker,)) for worker in range(8)]
+    threads = [threading.Thread(target=work, args=(thread,)) for thread in range(8)]
     for thread in threads:
         thread.start()
     for thread in threads:
@@ -183,6 +185,7 @@ def test_state_is_bounded_when_roots_never_end(monkeypatch):
             root = set_span_in_context(tracer.start_span("root"))
             attributes = chat("length", id=str(number), arguments="{") if number % 2 else LOGFIRE_REQUEST
             tracer.start_span("chat", root, attributes=attributes).end()
+        worker.drain(patience=60)
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 

@@ -60,6 +60,7 @@ def test_a_span_that_disagrees_with_a_reply_is_another_call(wire, theirs, ends_f
         if not ends_first:
             span.end()
     assert [source for source, _ in endings(wire)] == ["response", "span"]
+    wire.provider.force_flush()
     assert sum("generation.span_type" in span.attributes for span in wire.spans) == 2
 
 

@@ -14,7 +14,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.trace import StatusCode
 
 from otel_finish_reason import FinishReasonProcessor, JsonlSpanExporter, Record, generation, scope
-from otel_finish_reason.tracing import scope as scopes
+from otel_finish_reason.recording import entries
 from support.rig import chat, pick, read_records
 from support.wire import events, fetch
 
@@ -40,7 +40,7 @@ def test_the_handle_has_the_records_and_cuts_of_the_scopes_inside_it(wire):
 
 
 def test_a_long_block_keeps_its_latest_records_and_does_not_lose_an_early_cut(rig, monkeypatch):
-    monkeypatch.setattr(scopes, "MOST_RECORDS", 5)
+    monkeypatch.setattr(entries, "MOST_RECORDS", 5)
     with scope() as run:
         rig.emit(chat("length"))
         for output in range(1, 21):

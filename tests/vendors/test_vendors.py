@@ -65,7 +65,7 @@ START = """
 import os, sys
 from opentelemetry import trace
 from otel_finish_reason import instrument
-from otel_finish_reason.tracing.sdk import processors_of
+from otel_finish_reason.otel.sdk import processors_of
 
 back_end, model_url = sys.argv[1:]
 """

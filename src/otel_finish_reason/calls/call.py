@@ -39,14 +39,17 @@ class Observation(msgspec.Struct, eq=False):
     verdict: Verdict
     """On these facts alone."""
     policy: Policy
-    scope: Any = None
-    """The `scope()` that the call was made in. The tracker only carries it."""
-    origin: Any = None
-    """What it takes to put the record on a span later, where this one has gone by then. Also only carried."""
     block_id: int = 0
     """The span of the `generation()` block that it comes from, or else of the nearest one around it."""
     guessed: bool = False
     """It was joined to its call by time and likeness alone."""
+    # The tracker only carries the rest, whose types belong to the layers above it.
+    scope: Any = None
+    """The `Entry` of the `scope()` that the call was made in."""
+    late_span: Any = None
+    """A `LateSpan` to put the record on, where no span is in hand when it is due."""
+    summary: Any = None
+    """The `SpanSummary` that it was made from, where its span had already ended."""
 
     @property
     def source(self) -> str:
@@ -60,8 +63,15 @@ class Observation(msgspec.Struct, eq=False):
         return self.verdict.finish_reason == "unknown" and self.verdict.error_type is None
 
     def record(self) -> Record:
-        span_id = self.span_id & _SPAN_ID_MASK
-        return make_record(self.facts, self.verdict, self.policy, self.trace_id, span_id, self.end, self.service)
+        return make_record(
+            self.facts,
+            self.verdict,
+            self.policy,
+            trace_id=self.trace_id,
+            span_id=self.span_id & _SPAN_ID_MASK,
+            end_time=self.end,
+            service=self.service,
+        )
 
 
 class State(Enum):

@@ -85,26 +85,25 @@ def track(tracker: Tracker, summary: SpanSummary, policy: Policy, wait: Wait | N
         if summary.span_id not in tracker.watched_spans:
             return []
         return tracker.other_span_ended(summary.span_id, summary.parent_id, summary.start if summary.tool else None)
-    observation = Observation(
-        "span",
-        summary.trace_id,
-        summary.span_id,
-        summary.parent_id,
-        summary.name,
-        summary.scope,
-        summary.service,
-        summary.start,
-        summary.end,
-        summary.facts,
-        summary.traits,
-        judge(summary.facts, policy),
-        policy,
-        None,
-        summary,
+    seen = Observation(
+        kind="span",
+        trace_id=summary.trace_id,
+        span_id=summary.span_id,
+        parent_id=summary.parent_id,
+        name=summary.name,
+        library=summary.scope,
+        service=summary.service,
+        start=summary.start,
+        end=summary.end,
+        facts=summary.facts,
+        traits=summary.traits,
+        verdict=judge(summary.facts, policy),
+        policy=policy,
+        summary=summary,
     )
-    if wait is not None and wait.only_if_silent and not observation.is_silent:
+    if wait is not None and wait.only_if_silent and not seen.is_silent:
         wait = None  # Nothing is in flight here, so it would not wait, and the tracker has a shorter way for that.
-    return tracker.span_ended(observation, wait)[1]
+    return tracker.span_ended(seen, wait)[1]
 
 
 def joined_spans(value: object) -> tuple[int, ...]:
@@ -140,10 +139,10 @@ def join_in_order(chunks: Iterable[list[SpanSummary]], policy: Policy) -> Iterat
             if summary.end >= next_expiry:
                 due = tracker.expire(summary.end)
                 next_expiry, wait = summary.end + _LONGEST_WAIT, Wait(0, summary.end + 2 * _LONGEST_WAIT)
-                yield from ((call.main.origin, call.main.record()) for call in due)
+                yield from ((call.main.summary, call.main.record()) for call in due)
             for call in track(tracker, summary, policy, wait):
-                yield call.main.origin, call.main.record()
-    yield from ((call.main.origin, call.main.record()) for call in tracker.expire())
+                yield call.main.summary, call.main.record()
+    yield from ((call.main.summary, call.main.record()) for call in tracker.expire())
 
 
 def _each_once(chunks: Iterable[list[SpanSummary]]) -> Iterator[list[SpanSummary]]:

@@ -8,7 +8,7 @@ from typing import Literal
 
 import msgspec
 
-from ..interrupts import pass_on_interrupt
+from ..runtime.interrupts import pass_on_interrupt
 from .json_prefix import is_unfinished
 from .looping import TAIL_CHARACTERS
 

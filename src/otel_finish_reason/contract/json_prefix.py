@@ -6,7 +6,7 @@ import re
 
 import msgspec
 
-from ..interrupts import pass_on_interrupt
+from ..runtime.interrupts import pass_on_interrupt
 
 _skim = msgspec.json.Decoder(msgspec.Raw).decode
 _PADDING = b" " * 12  # the decoder calls any token too near the end cut, whatever its letters

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from ..interrupts import pass_on_interrupt
+from ..runtime.interrupts import pass_on_interrupt
 from .reasons import Reason
 
 _Count = Annotated[int, Meta(ge=0)]

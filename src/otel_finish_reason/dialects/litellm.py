@@ -6,8 +6,8 @@ import ast
 from typing import Any
 
 from ..contract.facts import Facts, content_of
-from ..interrupts import pass_on_interrupt
 from ..providers.request import CAP_KEYS, read_request
+from ..runtime.interrupts import pass_on_interrupt
 from .dialect import Dialect, Traits
 from .messages import doubt_calls, doubt_counts, doubt_stop, numbered, read_reply
 from .view import SpanView

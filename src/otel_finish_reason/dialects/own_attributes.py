@@ -4,22 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any
 
 import msgspec
 
-from ..contract.derive import Verdict
 from ..contract.facts import Content, Facts, as_name, count
-from ..contract.labels import LabelPairs, bounded
-from ..contract.policy import Policy
+from ..contract.labels import bounded
 from ..contract.record import Record, moment
 from ..contract.rules import MISSING_FINISH_REASON
-from ..interrupts import pass_on_interrupt
 from ..providers.reply import MOST_CHOICES
 from ..providers.values import items
+from ..runtime.interrupts import pass_on_interrupt
 from .dialect import Dialect, Keys, KindKey
-from .semconv import CAP, REASONS, RESPONSE_ID
+from .semconv import RESPONSE_ID
 from .view import Attributes, SpanView
 
 PREFIX = "generation."
@@ -46,70 +43,14 @@ NOT_JUDGED = "not_judged"
 
 _DIGEST = re.compile("[0-9a-f]{64}")
 _NOT_ON_SPANS = ("span_id", "trace_id", "ended_at", "labels", "text_head")
-_KEYS = {name: PREFIX + name for name in Record.__struct_fields__ if name not in _NOT_ON_SPANS}
-
-
-@lru_cache(maxsize=512)
-def _repeating(
-    verdict: Verdict, slot: str, labels: LabelPairs, service: str | None, source: str, cap: int | None, own: bool
-) -> dict[str, Any]:
-    """Return the attributes that many calls share."""
-    values = msgspec.structs.asdict(verdict)
-    values.update(model_slot=slot, service=service, source=source, max_tokens=cap, format=1)
-    attributes = {key: value for name, key in _KEYS.items() if (value := values.get(name)) not in (None, ())}
-    attributes[CONTRACT] = VIOLATED if verdict.violations else OK
-    attributes.update((LABEL_PREFIX + key, value) for key, value in labels)
-    return {SPAN_TYPE: "generation", **attributes} if own else attributes
-
-
-def write(
-    target: dict[str, Any],
-    facts: Facts,
-    verdict: Verdict,
-    policy: Policy,
-    trace_id: int,
-    service: str | None,
-    own: bool,
-) -> None:
-    """Put on a span what its call's record holds, but for the digests. `own` is whether it gave the record."""
-    cap = facts.max_tokens if policy.token_counts else None
-    slot, labels = facts.slot or policy.slot_of(facts.model), (*facts.labels.items(),) if facts.labels else ()
-    target |= _repeating(verdict, slot, labels, service, facts.source, cap, own)
-    target[RUN_ID] = facts.run_id or trace_id.to_bytes(16, "big").hex()
-    if policy.token_counts:
-        if facts.output_tokens is not None:
-            target["generation.output_tokens"] = facts.output_tokens
-        if facts.prompt_tokens is not None:
-            target["generation.prompt_tokens"] = facts.prompt_tokens
-        if facts.reasoning_tokens is not None:
-            target["generation.reasoning_tokens"] = facts.reasoning_tokens
-    if cap is not None and CAP not in target:
-        target[CAP] = cap
-    if REASONS not in target and verdict.finish_reason != "unknown":
-        target[REASONS] = (verdict.finish_reason,)
-
-
-def write_digests(target: dict[str, Any], recorded: Content, held: Content) -> None:
-    """A short reply can be guessed from its digest, so one goes only on a span that holds that content."""
-    if recorded.text_sha256 is not None and recorded.text_sha256 == held.text_sha256:
-        target["generation.text_sha256"] = recorded.text_sha256
-    if recorded.tool_args_sha256 is not None and recorded.tool_args_sha256 == held.tool_args_sha256:
-        target["generation.tool_args_sha256"] = recorded.tool_args_sha256
-
-
-def write_unsettled(target: dict[str, Any], state: str, facts: Facts, policy: Policy) -> None:
-    """Mark a span that ends before its call has a verdict."""
-    target[CONTRACT] = state
-    target[SLOT] = facts.slot or policy.slot_of(facts.model)
-    if facts.run_id is not None:
-        target[RUN_ID] = facts.run_id
-    target.update((LABEL_PREFIX + key, value) for key, value in (facts.labels or {}).items())
+KEYS = {name: PREFIX + name for name in Record.__struct_fields__ if name not in _NOT_ON_SPANS}
+"""The attribute for each of a record's fields that spans have."""
 
 
 def read_record(span: SpanView) -> Record | None:
     """Return the record that our processor put on a span, or None where it has been damaged since."""
     get = span.attributes.get
-    values = {name: value for name, key in _KEYS.items() if (value := get(key)) is not None}
+    values = {name: value for name, key in KEYS.items() if (value := get(key)) is not None}
     for name in ("max_tokens", "output_tokens", "prompt_tokens", "tool_call_open", "text_sha256"):
         values.setdefault(name, None)
     values |= {

@@ -9,8 +9,8 @@ import msgspec
 from msgspec.structs import astuple
 
 from ..contract.facts import LARGEST_COUNT, Facts, as_name, content_of, count
-from ..interrupts import pass_on_interrupt
 from ..providers.values import fields, first, items, listed, parse, structured
+from ..runtime.interrupts import pass_on_interrupt
 from .dialect import Dialect, Keys, KindKey
 from .messages import add_cached, flattened, numbered, read_messages
 from .view import Attributes, SpanView

@@ -17,7 +17,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from ..interrupts import pass_on_interrupt
+from ..runtime.interrupts import pass_on_interrupt
 from .values import Decode, parse
 
 TEXT, ARGUMENTS, INDEX = object(), object(), object()

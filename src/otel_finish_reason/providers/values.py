@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypedDict
 
 import msgspec
 
-from ..interrupts import pass_on_interrupt
+from ..runtime.interrupts import pass_on_interrupt
 
 Decode = Callable[[Any], Any]
 

@@ -1,1 +1,0 @@
-"""Read providers' own replies: on the wire with `instrument()`, or by hand with `generation()`."""

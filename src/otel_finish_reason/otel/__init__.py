@@ -1,0 +1,1 @@
+"""Everything that touches the OpenTelemetry SDK's own objects."""

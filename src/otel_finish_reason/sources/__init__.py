@@ -1,0 +1,1 @@
+"""Where observations come from: spans, `generation()` blocks and replies on the wire."""

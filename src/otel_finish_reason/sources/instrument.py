@@ -1,0 +1,89 @@
+"""Switch the capture on and off."""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from opentelemetry import trace
+
+from ..otel.compatibility import UnsupportedSDK
+from ..recording.environment import PREFIX
+from ..recording.options import Options
+from ..runtime.faults import logger
+from . import registration
+from .processor import FinishReasonProcessor
+from .replies.clients.patching import hook_clients, unhook_clients
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_lock = threading.RLock()
+
+
+def instrument(
+    *,
+    tracer_provider: trace.TracerProvider | None = None,
+    excluded_urls: str | Iterable[str] | None = None,
+    **options: Unpack[Options],
+) -> FinishReasonProcessor:
+    """Add a `FinishReasonProcessor` to a provider, and read model calls' replies on the HTTP clients.
+
+    Those are httpx, httpx2, requests, aiohttp, botocore, aiobotocore and lm15, each hooked when it is imported. A
+    request is left alone if its URL holds a match of one of `excluded_urls`: regular expressions, in a list or with
+    commas between them.
+
+    The other options are the processor's. A provider gets one processor. A new one takes its defaults from the
+    `OTEL_PYTHON_FINISH_REASON_*` variables, and one that is there already has only the options given here changed.
+    Replies go to the provider of the latest call. The default is the global provider, which may also be set
+    afterwards. Each call also puts back any hook that another library has removed.
+
+    Raises:
+        OSError: the audit file cannot be opened.
+        ValueError: an option is wrong.
+    """
+    with _lock:
+        pattern = _excluded(excluded_urls)
+        target = registration.register(tracer_provider, options)
+        target.excluded_urls = pattern
+        hook_clients()
+        return target.processor
+
+
+def uninstrument() -> None:
+    """Undo `instrument`: restore the HTTP clients, and remove the processors that it added.
+
+    A processor with a `downstream` stays, since spans reach their exporter through it.
+    """
+    with _lock:
+        registration.unregister()
+        unhook_clients()
+
+
+def _excluded(given: str | Iterable[str] | None) -> re.Pattern[str] | None:
+    """Read `excluded_urls`. Where it is not given, what was set before holds, and else the environment."""
+    if given is None and registration.target is not None and registration.target.excluded_urls is not None:
+        return registration.target.excluded_urls
+    if given is None:
+        given = os.environ.get(PREFIX + "EXCLUDED_URLS", os.environ.get("OTEL_PYTHON_EXCLUDED_URLS", ""))
+    parts = [part.strip() for part in (given.split(",") if isinstance(given, str) else given)]
+    try:
+        return re.compile("|".join(filter(None, parts))) if any(parts) else None
+    except re.error as error:
+        raise ValueError(f"excluded_urls must be regular expressions with commas between them: {error}") from None
+
+
+class FinishReasonInstrumentor:
+    """What `opentelemetry-instrument` loads."""
+
+    def instrument(self, *, tracer_provider: trace.TracerProvider | None = None, **_: object) -> None:
+        try:
+            instrument(tracer_provider=tracer_provider)
+        except (OSError, ValueError, UnsupportedSDK) as error:  # raising would stop the instrumentations after this one
+            logger.error("otel-finish-reason is off: %s", error)
+
+    def uninstrument(self, **_: object) -> None:
+        uninstrument()

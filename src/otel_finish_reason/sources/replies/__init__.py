@@ -1,0 +1,1 @@
+"""Read providers' replies as they arrive. Only `clients` knows what carries them."""

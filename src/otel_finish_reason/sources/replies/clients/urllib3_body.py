@@ -1,0 +1,128 @@
+"""The body that `urllib3` gives to `requests` and to `botocore`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+from wrapt import ObjectProxy
+
+from ..compression import decompressor
+from ..relay import Relay
+from ..sized_reads import Size, SizedReads, exactly, through, up_to
+
+_CHUNK = 64 * 2**10
+
+
+def tapped(body: Any, relay: Relay) -> Any:
+    """Return a stand-in that is read through the relay. An adapter's body may also be a plain file."""
+    return (_ResponseTap if hasattr(body, "stream") else _FileTap)(body, relay)
+
+
+class _FileTap(ObjectProxy):  # type: ignore[type-arg]
+    def __init__(self, body: Any, relay: Relay) -> None:
+        super().__init__(body)
+        self._self_reads = SizedReads(relay)
+        self._self_decoding: tuple[object, ...] | None = None
+        """The `decode_content` of the first read, if it gave one. urllib3 does not allow a later read another."""
+
+    def read(self, amt: int | None = None, *args: Any, **kwargs: Any) -> bytes:
+        read = partial(self.__wrapped__.read, amt, *args, **kwargs)
+        self._note_decoding(*args[:1] or [kwargs.get("decode_content")])
+        return read() if amt == 0 else self._read(exactly(amt), read, to_the_end=amt is None or amt < 0)
+
+    def read1(self, *args: Any, **kwargs: Any) -> bytes:
+        read, amt = partial(self.__wrapped__.read1, *args, **kwargs), args[0] if args else kwargs.get("amt")
+        self._note_decoding(*args[1:2] or [kwargs.get("decode_content")])
+        return read() if amt == 0 else self._read(up_to(amt), read)
+
+    def readline(self, size: int | None = -1) -> bytes:
+        self._note_decoding(None)
+        return b"" if size == 0 else self._read(through(b"\n", size), partial(self.__wrapped__.readline, size))
+
+    def readlines(self, hint: int = -1) -> list[bytes]:
+        lines, size = [], 0
+        while not 0 < hint <= size and (line := self.readline()):
+            lines.append(line)
+            size += len(line)
+        return lines
+
+    def readinto(self, buffer: Any) -> int:
+        view = memoryview(buffer).cast("B")
+        data = self.read(len(view))
+        view[: len(data)] = data
+        return len(data)
+
+    def __iter__(self) -> Iterator[bytes]:
+        self._note_decoding(True)
+        return self._pass_on(self.__wrapped__)
+
+    def __next__(self) -> bytes:
+        if not (line := self.readline()):
+            raise StopIteration
+        return line
+
+    def __enter__(self) -> _FileTap:
+        self.__wrapped__.__enter__()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def closed(self) -> bool:
+        """urllib3 closes a body when its last byte has been read, which a guard may have done early."""
+        return bool(self.__wrapped__.closed) and not self._self_reads.is_ahead
+
+    def close(self) -> None:
+        self._self_reads.close()
+        self.__wrapped__.close()
+
+    def _note_decoding(self, decode_content: object) -> None:
+        """A plain file has no such option, and is taken as it comes."""
+
+    def _read(self, takes: Size, read: Callable[[], bytes], to_the_end: bool = False) -> bytes:
+        return self._self_reads.read(takes, read, self._read_available, to_the_end)
+
+    def _read_available(self) -> bytes:
+        body, decoding = self.__wrapped__, self._self_decoding or ()
+        # Before urllib3 2.2 there is no `read1`, and a larger `read` could wait for bytes beyond the verdict.
+        return body.read1(_CHUNK, *decoding) if hasattr(body, "read1") else body.read(1, *decoding)  # type: ignore[no-any-return]
+
+    def _pass_on(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        self._self_reads.put_surplus_back()
+        return self._self_reads.relay.pass_on(chunks, resumable=True)
+
+
+class _ResponseTap(_FileTap):
+    _self_data: bytes | None = None
+
+    def stream(self, *args: Any, **kwargs: Any) -> Iterator[bytes]:
+        self._note_decoding(*args[1:2] or [kwargs.get("decode_content")])
+        return self._pass_on(self.__wrapped__.stream(*args, **kwargs))
+
+    def read_chunked(self, *args: Any, **kwargs: Any) -> Iterator[bytes]:
+        self._note_decoding(*args[1:2] or [kwargs.get("decode_content")])
+        return self._pass_on(self.__wrapped__.read_chunked(*args, **kwargs))
+
+    @property
+    def data(self) -> bytes:
+        if self._self_data is None:
+            self._note_decoding(None)
+            self._self_data = self._read(exactly(None), lambda: self.__wrapped__.data or b"", to_the_end=True)
+        return self._self_data
+
+    def json(self) -> Any:
+        return json.loads(self.data)
+
+    def isclosed(self) -> bool:
+        return bool(self.__wrapped__.isclosed()) and not self._self_reads.is_ahead
+
+    def _note_decoding(self, decode_content: object) -> None:
+        if self._self_decoding is None:
+            self._self_decoding = () if decode_content is None else (decode_content,)
+            if not (getattr(self.__wrapped__, "decode_content", True) if decode_content is None else decode_content):
+                exchange = self._self_reads.relay.exchange
+                exchange.decompress = decompressor(exchange.reader.content_encoding)

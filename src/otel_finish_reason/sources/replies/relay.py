@@ -1,0 +1,104 @@
+"""Pass a reply's chunks on to the application, showing each to the exchange first. All holding back is done here.
+
+Without a guard, nothing is read that the application has not asked for. With one, chunks are held from the first that
+could make the reply look finished until the verdict, since the count that shows a mislabelled cut comes after the
+finish reason. A whole reply then gets all its chunks, and a cut one `TruncatedReply` in their place.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
+
+from ...recording.guard import TruncatedReply
+from ...runtime.interrupts import pass_on_interrupt
+from . import framing
+from .exchange import Exchange
+from .reader import TOO_LARGE
+
+
+class Relay:
+    """A client keeps this for as long as the reply can be read. If it is dropped first, the reply is abandoned."""
+
+    def __init__(self, exchange: Exchange) -> None:
+        self.exchange = exchange
+        self.held: deque[bytes] = deque()
+        """Chunks that the exchange has had and the application has not."""
+        self._held_size = 0
+        exchange.abandon_with(self)
+
+    def pass_whole(self, body: bytes) -> None:
+        """Take a body that the client has read already. The caller goes on to `raise_if_cut`."""
+        self.exchange.feed(body)
+        self.exchange.end()
+
+    def pass_on(self, chunks: Iterable[bytes], resumable: bool = False) -> Iterator[bytes]:
+        """Yield a body's chunks. `resumable`: a later loop can go on where this one stops."""
+        exchange, feed, source = self.exchange, self.exchange.feed, iter(chunks)
+        try:
+            if self.held:
+                yield from self.release()
+            for chunk in source:
+                feed(chunk)
+                if exchange.is_guarded:
+                    self.hold(chunk)
+                    yield from self.release()
+                else:
+                    yield chunk
+            exchange.end()
+        except BaseException as error:
+            if isinstance(error, TruncatedReply) and hasattr(source, "close"):
+                source.close()  # the exception may be kept, and should not keep the connection with it
+            yield from self._after(error, resumable)
+            raise
+        if exchange.is_guarded:
+            yield from self.release()
+
+    async def pass_on_async(self, chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
+        exchange, feed, source = self.exchange, self.exchange.feed, aiter(chunks)
+        try:
+            async for chunk in source:
+                feed(chunk)
+                if exchange.is_guarded:
+                    self.hold(chunk)
+                    for released in self.release():
+                        yield released
+                else:
+                    yield chunk
+            exchange.end()
+        except BaseException as error:
+            for released in self._after(error, resumable=False):
+                yield released
+            if isinstance(error, (GeneratorExit, TruncatedReply)) and hasattr(source, "aclose"):
+                await source.aclose()
+            raise
+        for released in self.release():
+            yield released
+
+    def hold(self, chunk: bytes) -> None:
+        """Keep a chunk that has been fed to the exchange, until `release`."""
+        self._held_size = len(chunk) + (self._held_size if self.held else 0)
+        self.held.append(chunk)
+        if self._held_size > framing.LARGEST_EVENT:
+            self.exchange.reader.give_up(TOO_LARGE)
+            self.exchange.end()
+
+    def release(self) -> Iterator[bytes]:
+        """Give up the held chunks, unless the verdict is still to come. Each stays held until it has been taken."""
+        self.raise_if_cut()
+        if not (self.exchange.is_guarded and self.exchange.awaits_verdict()):
+            while self.held:
+                yield self.held.popleft()
+
+    def raise_if_cut(self) -> None:
+        if self.exchange.cut is not None:
+            raise TruncatedReply(self.exchange.cut)
+
+    def _after(self, error: BaseException, resumable: bool) -> Iterable[bytes]:
+        """End the call for what has stopped a loop. Return the chunks that the application is to get before it."""
+        if not (resumable and isinstance(error, GeneratorExit)):
+            self.exchange.end(error)
+        if not isinstance(error, Exception) or isinstance(error, TruncatedReply):
+            return ()
+        pass_on_interrupt(error)
+        return self.release()

@@ -1,1 +1,0 @@
-"""The span processor, the exporter and what they share."""
