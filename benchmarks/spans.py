@@ -7,7 +7,8 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from itertools import count
+from fnmatch import fnmatch
+from itertools import count, cycle
 from pathlib import Path
 
 from openinference.instrumentation.openllmetry import OpenInferenceSpanProcessor
@@ -84,11 +85,15 @@ def openinference(size):
     }
 
 
-def captured(name):
-    """Return the attributes that OpenLLMetry put on a real call's span, from the tests' corpus."""
+def captured(pattern):
+    """Return the scope and the attributes of each span that OpenLLMetry made for these calls in the tests' corpus."""
     with lzma.open(Path(__file__).parents[1] / "tests" / "data" / "corpus.jsonl.xz") as lines:
-        case = json.loads(next(line for line in lines if line.startswith(f'{{"case":"{name}"'.encode())))
-    return {key: value for key, value in case["spans"][0]["attributes"].items() if value is not None}
+        cases = [case for case in map(json.loads, lines) if fnmatch(case["case"], f"openllmetry/{pattern}")]
+    spans = [span for case in cases for span in case["spans"] if span["scope"].startswith("opentelemetry.instrum")]
+    return [
+        (span["scope"], {key: value for key, value in span["attributes"].items() if value is not None})
+        for span in spans
+    ]
 
 
 class Discard(SpanExporter):
@@ -103,18 +108,20 @@ def provider_with(*processors):
     return provider
 
 
-def spans_through(attributes, *processors):
-    """Return a function that starts and ends one such span, under a request's span that stays open.
+def spans_through(spans, *processors):
+    """Return a function that starts and ends one span, under a request's span that stays open.
 
-    Each has its own response id and prompt count, and three of the four default labels are there to be found.
+    `spans` is one span's attributes, or a list from `captured` to go round. Each span has its own response id and
+    prompt count, and three of the four default labels are there to be found.
     """
     provider = provider_with(*processors)
     request = provider.get_tracer("app").start_span("POST /ask", attributes=HTTP | {"http.route": "/ask"})
-    parent = trace.set_span_in_context(request)
-    tracer, numbers = provider.get_tracer("opentelemetry.instrumentation.openai.v1"), count()
-    attributes = dict(attributes)
+    parent, numbers = trace.set_span_in_context(request), count()
+    spans = spans if isinstance(spans, list) else [("opentelemetry.instrumentation.openai.v1", spans)]
+    turns = cycle([(provider.get_tracer(scope), dict(attributes)) for scope, attributes in spans])
 
     def work():
+        tracer, attributes = next(turns)
         if "gen_ai.request.model" in attributes:
             number = next(numbers)
             attributes["gen_ai.response.id"] = f"chatcmpl-{number}"
@@ -128,9 +135,11 @@ def processor():
     rows = []
     for name, attributes, peer_reads_it in (
         ("Any other span", HTTP, True),
-        ("Captured, no content", captured("openllmetry/openai_chat/sync/nocontent/length"), True),
-        ("Captured, text", captured("openllmetry/openai_chat/sync/content/length"), True),
-        ("Captured, cut tool call", captured("openllmetry/openai_chat/sync/content/tool_cut"), True),
+        ("Captured, all without content", captured("*/nocontent/*"), True),
+        ("Captured, all with content", captured("*/content/*"), True),
+        ("Captured, OpenAI, no content", captured("openai_chat/sync/nocontent/length"), True),
+        ("Captured, OpenAI, text", captured("openai_chat/sync/content/length"), True),
+        ("Captured, OpenAI, cut tool call", captured("openai_chat/sync/content/tool_cut"), True),
         ("Conventions, no content", conventions(0), True),
         ("Conventions, 200 B of text", conventions(200), True),
         ("Conventions, 100 KB of text", conventions(100_000), True),

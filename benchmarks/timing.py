@@ -1,18 +1,20 @@
 """Time several ways of doing one job, side by side."""
 
 import gc
+import random
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
 
 
 def race(contenders: Mapping[str, Callable[[], object]], calls: int, rounds: int = 41) -> dict[str, list[float]]:
-    """Return microseconds a call for each round. Rounds alternate, so that noise falls on all alike."""
+    """Return microseconds a call for each round. Turns are shuffled, so that noise falls on all alike."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
+    order = random.Random(0)
     gc.collect()
     gc.freeze()
     for _ in range(rounds + 1):
-        for name, work in contenders.items():
+        for name, work in order.sample(list(contenders.items()), len(contenders)):
             began = time.perf_counter()
             for _ in range(calls):
                 work()

@@ -6,26 +6,15 @@ PYTEST_DONT_REWRITE: without this word, pytest warns where a plugin's package ha
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .contract.record import Record
-    from .recording.entries import Scope
-    from .recording.guard import TruncatedReply
-    from .recording.scope import scope
-    from .sources.block import generation
-    from .sources.exporter import JsonlSpanExporter
-    from .sources.instrument import instrument, uninstrument
-    from .sources.processor import FinishReasonProcessor
-
-__all__ = [
-    "FinishReasonProcessor",
-    "JsonlSpanExporter",
-    "Record",
-    "Scope",
-    "TruncatedReply",
-    "generation",
-    "instrument",
-    "scope",
-    "uninstrument",
-]
+    from .contract.record import Record as Record
+    from .recording.entries import Scope as Scope
+    from .recording.guard import TruncatedReply as TruncatedReply
+    from .recording.scope import scope as scope
+    from .sources.block import generation as generation
+    from .sources.exporter import JsonlSpanExporter as JsonlSpanExporter
+    from .sources.instrument import instrument as instrument
+    from .sources.instrument import uninstrument as uninstrument
+    from .sources.processor import FinishReasonProcessor as FinishReasonProcessor
 
 _HOMES = {
     "FinishReasonProcessor": ".sources.processor",
@@ -40,6 +29,7 @@ _HOMES = {
 }
 
 if not TYPE_CHECKING:
+    __all__ = list(_HOMES)
 
     def __getattr__(name: str) -> object:
         # Names load on first use, so that the command starts without the OpenTelemetry SDK.

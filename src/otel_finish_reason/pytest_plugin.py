@@ -75,7 +75,7 @@ def _collecting() -> Iterator[list[Record]]:
         instrument()
     hook_clients()  # an earlier test may have undone a patch of its own, and ours with it
     records: list[Record] = []
-    listeners.append(add := records.append)
+    listeners.append(add := lambda call, _run: records.append(call.main.record()))
     try:
         yield records
     finally:

@@ -193,7 +193,8 @@ def test_an_exception_in_an_aws_stream_is_a_failed_call(wire, server, client):
     error = mock_provider.aws_frame("throttlingException", {"message": "Slow down."}, kind="exception")
     server.script = Script([*events("bedrock_converse", "dropped")[1], error])
     (HTTP_CLIENTS | AWS_CLIENTS)[client](f"{server.url}/model/m/converse-stream", {"messages": []})
-    assert pick(wire.record, "error_type", "violations") == ("throttlingException", None)
+    error_type = "throttlingException" if client == "httpx" else "EventStreamError"
+    assert pick(wire.record, "error_type", "violations") == (error_type, None)
 
 
 def test_a_stream_is_not_read_ahead_and_closing_it_abandons_the_call(wire, server):

@@ -16,7 +16,7 @@ HIDDEN_CUT, NOT_APPLIED, CUT = (True, None, ("cap_without_length",)), (False, Fa
 
 
 def record_of(facts):
-    return derive(facts, Policy(), 1, 1, 0, None)
+    return derive(facts, Policy(), trace_id=1, span_id=1)
 
 
 @pytest.mark.parametrize(

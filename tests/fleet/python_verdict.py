@@ -18,7 +18,7 @@ def python_record(span):
     view = SpanView(1, 1, 0, span["name"], span["scope"], None, 0, 0, span["status"] == "ERROR", attributes, events)
     view.status_message = span.get("status_description")
     found = read_span(view)
-    return found and derive(found[0], Policy(), 1, 1, 0, None)
+    return found and derive(found[0], Policy(), trace_id=1, span_id=1)
 
 
 def from_python(record, names):

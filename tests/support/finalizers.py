@@ -16,6 +16,6 @@ def in_finalizer():
     if isinstance(handled, GeneratorExit) or isinstance(handled and handled.__context__, GeneratorExit):
         return True
     frame = sys._getframe()
-    while frame is not None and frame.f_code.co_name not in ("__del__", "_on_drop"):
+    while frame is not None and frame.f_code.co_name not in ("__del__", "abandon"):
         frame = frame.f_back
     return frame is not None

@@ -24,7 +24,7 @@ def record_from(request, chunks):
     reader.read_bytes(b"", is_last=True)
     if (facts := reader.facts(None)) is None:
         return None
-    return msgspec.json.decode(encode_lines([derive(facts, POLICY, 1, 1, 0, None)]), type=Record)
+    return msgspec.json.decode(encode_lines([derive(facts, POLICY, trace_id=1, span_id=1)]), type=Record)
 
 
 def any_bytes_give_one_valid_record_however_chunked(content):
@@ -44,7 +44,7 @@ def any_request_is_nominated_or_not_without_a_fault(content):
     for form in forms:
         for method in ("POST", "GET"):
             if nomination := nominate(method, url, form):
-                encode_lines([derive(nomination.facts, POLICY, 1, 1, 0, None)])
+                encode_lines([derive(nomination.facts, POLICY, trace_id=1, span_id=1)])
 
 
 def whole_json_is_finished_and_its_prefixes_are_not(content):

@@ -14,6 +14,12 @@ from ..contract.record import Record
 from ..dialects import Traits
 
 MOST_OBSERVATIONS = 64
+SLACK = 1_000_000_000
+"""Nanoseconds by which a span that is made after the event may miss its call."""
+LONGEST_STREAM = 600 * SLACK
+
+Kind = Literal["span", "reply", "block"]
+"""An observation comes from a library's span, from the reply on the wire, or from a `generation()` block."""
 
 _SPAN_ID_MASK = 2**64 - 1
 _RANK = {"span": 0, "reply": 1, "block": 2}
@@ -22,8 +28,7 @@ _RANK = {"span": 0, "reply": 1, "block": 2}
 class Observation(msgspec.Struct, eq=False):
     """What one source saw of a call, and what every variable named `seen` holds. Times are epoch nanoseconds."""
 
-    kind: Literal["span", "reply", "block"]
-    """It comes from a library's span, from the reply on the wire, or from a `generation()` block."""
+    kind: Kind
     trace_id: int
     span_id: int
     """It may carry higher bits, to keep ids from different traces apart. The record has the low 64."""
@@ -43,6 +48,7 @@ class Observation(msgspec.Struct, eq=False):
     """The span of the `generation()` block that it comes from, or else of the nearest one around it."""
     guessed: bool = False
     """It was joined to its call by time and likeness alone."""
+    made_record: Record | None = None
     # The tracker only carries the rest, whose types belong to the layers above it.
     scope: Any = None
     """The `Entry` of the `scope()` that the call was made in."""
@@ -62,16 +68,24 @@ class Observation(msgspec.Struct, eq=False):
         """Whether it leaves open how the call ended."""
         return self.verdict.finish_reason == "unknown" and self.verdict.error_type is None
 
+    def drop_text(self) -> None:
+        """Let go of a judged reply's words. Its call is remembered for a while, and only the digests are needed."""
+        if (content := self.facts.content) is not None:
+            content.head, content.tail = content.head if self.policy.keep_text else None, None
+
     def record(self) -> Record:
-        return make_record(
-            self.facts,
-            self.verdict,
-            self.policy,
-            trace_id=self.trace_id,
-            span_id=self.span_id & _SPAN_ID_MASK,
-            end_time=self.end,
-            service=self.service,
-        )
+        """Return the record that it gives. Several sinks may ask, so the first is kept."""
+        if self.made_record is None:
+            self.made_record = make_record(
+                self.facts,
+                self.verdict,
+                self.policy,
+                trace_id=self.trace_id,
+                span_id=self.span_id & _SPAN_ID_MASK,
+                end_time=self.end,
+                service=self.service,
+            )
+        return self.made_record
 
 
 class State(Enum):

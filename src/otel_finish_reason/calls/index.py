@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import TypeVar
 
-from .call import IN_FLIGHT, Call, Observation
+from .call import IN_FLIGHT, LONGEST_STREAM, SLACK, Call, Observation
 from .candidates import Candidates
 
 FEWEST_REMEMBERED = 512
@@ -33,10 +33,12 @@ class Index:
         self._candidates: dict[str, Candidates] = {}
         self._only_library: str | None = None
         self._has_several_sources = False
+        self._latest_end = 0
 
     def is_surely_new(self, seen: Observation) -> bool:
-        """Tell, with no search, that an observation has no call yet. So it is for a service with one library."""
-        if seen.library != self._only_library and self._notice_library(seen.library):
+        """Tell, with no search, that an observation has no call yet. A guess needs another source and an overlap."""
+        has_other_sources = seen.library != self._only_library and self._notice_library(seen.library)
+        if has_other_sources and (self.unrecorded or seen.start - SLACK * seen.traits.starts_late <= self._latest_end):
             return False
         return not (
             seen.span_id in self.beneath
@@ -48,6 +50,8 @@ class Index:
     def note(self, call: Call, seen: Observation) -> None:
         """Note that an observation belongs to a call, which may be new."""
         self.by_span_id[seen.span_id] = call
+        if (end := seen.end + LONGEST_STREAM if seen.traits.ends_early else seen.end) > self._latest_end:
+            self._latest_end = end
         if (response_id := seen.facts.response_id) is not None:
             self.by_response_id[response_id] = call
         if self._candidates:

@@ -4,13 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from .call import DROPPED, IN_FLIGHT, Call, Observation
+from .call import DROPPED, IN_FLIGHT, LONGEST_STREAM, SLACK, Call, Observation
 from .evidence import agreeing_facts, can_join, only_one_failed, same_id, same_output, states_cut, surroundings_differ
 from .index import Index
-
-SLACK = 1_000_000_000
-"""Nanoseconds by which a span that is made after the event may miss its call."""
-LONGEST_STREAM = 600 * SLACK
 
 
 def encloses_the_call(index: Index, seen: Observation) -> Call | None:

@@ -17,7 +17,7 @@ def absorb(seen: Observation, earlier: Observation) -> None:
     if earlier.verdict.truncated and not verdict.truncated:
         facts = _combined(earlier.facts, seen.facts)  # a later observation never talks a cut away
         verdict = judge(facts, seen.policy)
-    seen.facts, seen.verdict = facts, verdict
+    seen.facts, seen.verdict, seen.made_record = facts, verdict, None
     seen.scope = earlier.scope or seen.scope  # the earlier one is the inner one
 
 

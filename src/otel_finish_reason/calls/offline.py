@@ -114,9 +114,9 @@ def joined_spans(value: object) -> tuple[int, ...]:
         return ()
 
 
-def ending_order(summary: SpanSummary) -> tuple[int, int, int, int]:
+def ending_order(span: SpanSummary) -> tuple[int, int, int, int]:
     """Sort as the spans ended. Where a coarse clock gives two the same end, the inner one was first."""
-    return summary.end, -summary.start, summary.span_id, summary.number
+    return span.end, -span.start, span.span_id, span.number
 
 
 def join_in_order(chunks: Iterable[list[SpanSummary]], policy: Policy) -> Iterator[tuple[SpanSummary, Record]]:
@@ -128,19 +128,19 @@ def join_in_order(chunks: Iterable[list[SpanSummary]], policy: Policy) -> Iterat
     libraries: set[str] = set()
     watched, wait, next_expiry = tracker.watched_spans, Wait(0, 0), 0
     for spans in _each_once(chunks):
-        libraries.update([summary.scope for summary in spans if summary.facts is not None])
+        libraries.update([span.scope for span in spans if span.facts is not None])
         tracker.make_room(_REMEMBERED // (len(libraries) or 1))
-        for summary in spans:
-            if summary.record is not None:
-                yield summary, summary.record
-            if summary.facts is None and summary.span_id not in watched:
+        for span in spans:
+            if span.record is not None:
+                yield span, span.record
+            if span.facts is None and span.span_id not in watched:
                 continue
             # Waits end only at an expiry, so the spans between two expiries can share one: until the second.
-            if summary.end >= next_expiry:
-                due = tracker.expire(summary.end)
-                next_expiry, wait = summary.end + _LONGEST_WAIT, Wait(0, summary.end + 2 * _LONGEST_WAIT)
+            if span.end >= next_expiry:
+                due = tracker.expire(span.end)
+                next_expiry, wait = span.end + _LONGEST_WAIT, Wait(0, span.end + 2 * _LONGEST_WAIT)
                 yield from ((call.main.summary, call.main.record()) for call in due)
-            for call in track(tracker, summary, policy, wait):
+            for call in track(tracker, span, policy, wait):
                 yield call.main.summary, call.main.record()
     yield from ((call.main.summary, call.main.record()) for call in tracker.expire())
 
@@ -154,22 +154,22 @@ def _each_once(chunks: Iterable[list[SpanSummary]]) -> Iterator[list[SpanSummary
     earlier: set[int] = set()
     earlier_records: list[SpanSummary] = []
     for chunk, following in pairwise(chain(chunks, [[]])):
-        records = [summary for summary in chunk if summary.record is not None]
-        nearby = earlier_records + records + [summary for summary in following if summary.record is not None]
+        records = [span for span in chunk if span.record is not None]
+        nearby = earlier_records + records + [span for span in following if span.record is not None]
         # A record may lie on a child span, under the id of a span that ended without one.
-        recorded = {summary.trace_id << 64 | summary.span_id for summary in nearby}
-        covered = {span_id for summary in nearby for span_id in summary.joined}
+        recorded = {span.trace_id << 64 | span.span_id for span in nearby}
+        covered = {span_id for span in nearby for span_id in span.joined}
         given: set[int] = set()
         kept = []
-        for summary in chunk:
-            trace = summary.trace_id << 64  # A span id is unique only within its trace.
-            span_id = trace | summary.span_id
-            mark = span_id if summary.record is None else ~span_id  # A record is no copy of the bare span of its id.
+        for span in chunk:
+            trace = span.trace_id << 64  # A span id is unique only within its trace.
+            span_id = trace | span.span_id
+            mark = span_id if span.record is None else ~span_id  # A record is no copy of the bare span of its id.
             if mark not in given and mark not in earlier and mark not in recorded:
                 given.add(mark)
-                if summary.span_id in covered:
-                    summary.facts = None
-                summary.span_id, summary.parent_id = span_id, summary.parent_id and trace | summary.parent_id
-                kept.append(summary)
+                if span.span_id in covered:
+                    span.facts = None
+                span.span_id, span.parent_id = span_id, span.parent_id and trace | span.parent_id
+                kept.append(span)
         yield kept
         earlier, earlier_records = given, records

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Collection
-from functools import partial
+from functools import partial, wraps
 
 from .call import DROPPED, IN_FLIGHT, MOST_OBSERVATIONS, RECORDED, WAITING, Call, Observation, Wait
 from .evidence import disproved_guesses, must_be_kept, unconfirmed, with_their_wrappers
@@ -16,6 +16,28 @@ MOST_WAITING = 65536
 
 Due = list[Call]
 """The calls that have just become RECORDED. Whoever is given them writes their records."""
+
+
+def _in_turn(step: Callable[..., None]) -> Callable[..., Due]:
+    """Run a method under the lock, and return what is then due. One that interrupts another is postponed."""
+
+    @wraps(step)
+    def change(self: Tracker, *args: object) -> Due:
+        with self._lock:
+            if self._busy:
+                self._postponed.append(partial(step, self, *args))
+                return []
+            try:
+                self._busy = True
+                while self._postponed:
+                    self._postponed.pop(0)()
+                step(self, *args)
+                due, self._due = self._due, []
+            finally:
+                self._busy = False
+        return due
+
+    return change
 
 
 class Tracker:
@@ -69,25 +91,40 @@ class Tracker:
                 self._busy = False
         return call, due
 
-    def other_span_ended(self, span_id: int, parent_id: int, tool_start: int | None = None) -> Due:
+    @_in_turn
+    def other_span_ended(self, span_id: int, parent_id: int, tool_start: int | None = None) -> None:
         """Note the end of a span that is no generation. `tool_start` is its start where it is a tool's."""
-        return self._change(partial(self._leave_span, span_id, parent_id, tool_start))
+        self._leave_span(span_id, parent_id, tool_start)
 
-    def request_started(self, call: Call) -> Due:
+    @_in_turn
+    def request_started(self, call: Call) -> None:
         """Note a call that is IN_FLIGHT. Its facts may go on being filled in until `reply_ended`."""
-        return self._change(partial(self._start, call))
+        self._index.note_request(call)
+        if call.main.parent_id:
+            self._index.put_beneath(call.main.parent_id, (call,))
 
-    def reply_ended(self, call: Call, wait: Wait | None = None) -> Due:
+    @_in_turn
+    def reply_ended(self, call: Call, wait: Wait | None = None) -> None:
         """Note that a call's reply is over, and that `call.main` has its final facts and verdict."""
-        return self._change(partial(self._end_reply, call, wait))
+        time_left = call.wait
+        self._record_or_wait(call, wait)
+        self._index.note(call, call.main)
+        if call.others:
+            self._place_again(call, unconfirmed(call), time_left)
 
-    def request_dropped(self, call: Call) -> Due:
+    @_in_turn
+    def request_dropped(self, call: Call) -> None:
         """Note that a request has turned out to be no model call."""
-        return self._change(partial(self._drop_request, call))
+        time_left = call.wait
+        self._drop(call)
+        self._place_again(call, list(call.others), time_left)
 
-    def expire(self, now: float = float("inf")) -> Due:
+    @_in_turn
+    def expire(self, now: float = float("inf")) -> None:
         """End the waits whose deadline has come; by default, all."""
-        return self._change(partial(self._expire, now))
+        for call in list(self._waiting):
+            if call.wait is not None and call.wait.deadline <= now:
+                self._end_wait(call)
 
     def withdraw(self, span_ids: Collection[int]) -> bool:
         """Drop the calls of these spans, whose record has come from elsewhere. False: one is recorded already."""
@@ -104,21 +141,6 @@ class Tracker:
         self._lock, self._busy = threading.RLock(), False
         for each in (self._due, self._waiting, self._waiting_for_span, self._postponed, self._index):
             each.clear()
-
-    def _change(self, step: Callable[[], object]) -> Due:
-        """Run a step under the lock. One that comes in the middle of another is run after it."""
-        with self._lock:
-            self._postponed.append(step)
-            if self._busy:
-                return []
-            try:
-                self._busy = True
-                while self._postponed:
-                    self._postponed.pop(0)()
-                due, self._due = self._due, []
-            finally:
-                self._busy = False
-        return due
 
     def _place(self, seen: Observation, wait: Wait | None) -> Call:
         """Join an observation to its call, or make it a new one."""
@@ -163,16 +185,13 @@ class Tracker:
                 self._index.put_beneath(seen.parent_id, (found,))
 
     def _record_or_wait(self, call: Call, wait: Wait | None) -> None:
-        if wait is None or (wait.only_if_silent and not call.main.is_silent):
-            self._record(call)
+        if wait is not None and (call.main.is_silent or not wait.only_if_silent):
+            call.state = WAITING
+            self._index.unrecorded[call] = None
+            self._start_wait(call, wait)
+            if len(self._waiting) > MOST_WAITING:
+                self._end_wait(next(iter(self._waiting)))
             return
-        call.state = WAITING
-        self._index.unrecorded[call] = None
-        self._start_wait(call, wait)
-        if len(self._waiting) > MOST_WAITING:
-            self._end_wait(next(iter(self._waiting)))
-
-    def _record(self, call: Call) -> None:
         self._due.append(call)
         call.state = RECORDED
         if call.wait is not None:
@@ -206,37 +225,15 @@ class Tracker:
             self._cancel_wait(call)
             self._place_again(call, list(filter(must_be_kept, call.others)), None)
         else:
-            self._record(call)
-
-    def _expire(self, now: float) -> None:
-        for call in list(self._waiting):
-            if call.wait is not None and call.wait.deadline <= now:
-                self._end_wait(call)
+            self._record_or_wait(call, None)
 
     def _leave_span(self, span_id: int, parent_id: int, tool_start: int | None) -> None:
         """A span has ended. The calls under it are now under its parent, unless they are a tool's own."""
         for call in list(self._waiting_for_span.get(span_id, ())):
-            self._record(call)
+            self._record_or_wait(call, None)
         calls = self._index.beneath.pop(span_id, ())
         if tool_start is not None:
             for call in calls:
                 call.not_before = tool_start
         elif parent_id and calls:
             self._index.put_beneath(parent_id, calls)
-
-    def _start(self, call: Call) -> None:
-        self._index.note_request(call)
-        if call.main.parent_id:
-            self._index.put_beneath(call.main.parent_id, (call,))
-
-    def _end_reply(self, call: Call, wait: Wait | None) -> None:
-        time_left = call.wait
-        self._record_or_wait(call, wait)
-        self._index.note(call, call.main)
-        if call.others:
-            self._place_again(call, unconfirmed(call), time_left)
-
-    def _drop_request(self, call: Call) -> None:
-        time_left = call.wait
-        self._drop(call)
-        self._place_again(call, list(call.others), time_left)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from time import monotonic
 
 from ..contract.facts import as_name
@@ -17,11 +17,12 @@ WAIT = 5.0
 STREAM_WAIT = 120.0
 """The same, where that comes only when a stream has been read or a `generation()` block has ended."""
 
+OpenSpans = Callable[[int], Iterable[SpanView]]
+"""Given the id of an observation's parent, gives spans that are still open."""
 
-def wait_for(
-    seen: Observation, *, in_open_block: bool, above: Iterable[SpanView], beside: Iterable[SpanView]
-) -> Wait | None:
-    """Return how long an observation may wait. The spans are those that are open: `above` it, nearest first."""
+
+def wait_for(seen: Observation, *, in_open_block: bool, above: OpenSpans, beside: OpenSpans) -> Wait | None:
+    """Return how long an observation may wait. The spans `above` it come nearest first."""
     if in_open_block and seen.kind != "block" and seen.verdict.error_type is None:
         # What the user hands to the block wins.
         return Wait(seen.block_id, monotonic() + STREAM_WAIT, only_if_silent=False)
@@ -32,9 +33,10 @@ def wait_for(
         return None
     if seen.traits.part == "request":
         return Wait(seen.parent_id, monotonic() + STREAM_WAIT)
-    if enclosing := _enclosing_generation(seen, above):
+    if enclosing := _enclosing_generation(seen, above(seen.parent_id)):
         return Wait(enclosing, monotonic() + WAIT)
-    return Wait(seen.parent_id, monotonic() + WAIT) if any(_may_be_same_call(seen, span) for span in beside) else None
+    has_twin = any(_may_be_same_call(seen, span) for span in beside(seen.parent_id))
+    return Wait(seen.parent_id, monotonic() + WAIT) if has_twin else None
 
 
 def wait_in_exporter(summary: SpanSummary, is_local_root: bool) -> Wait | None:

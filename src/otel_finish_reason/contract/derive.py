@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
+from operator import attrgetter
+from typing import Any
 
 import msgspec
+from msgspec.structs import asdict, replace
 
 from .facts import HEAD_BYTES, Content, Facts, count, utf8
 from .looping import is_looping
@@ -16,8 +19,9 @@ from .rules import MISSING_FINISH_REASON, at_cap, contradictions, gaps, is_trunc
 
 # OpenAI's `parse()` raises these in place of returning the reply.
 ENDINGS_RAISED = {"LengthFinishReasonError": "length", "ContentFilterFinishReasonError": "content_filter"}
+OTHER_ERROR = "_OTHER"
 _ERROR_NAME = re.compile(r"[\w.<>-]{1,128}", re.ASCII)
-_NO_CONTENT = Content()
+_NO_CONTENT, _NO_COUNTS = Content(), Facts()
 _LONGEST_REMEMBERED = 64
 
 
@@ -40,9 +44,16 @@ class Verdict(msgspec.Struct, frozen=True, eq=False, kw_only=True, gc=False):
     expected: bool | None = None
 
 
-def derive(facts: Facts, policy: Policy, trace_id: int, span_id: int, end_time: int, service: str | None) -> Record:
-    """Return the record of the call that `facts` describes."""
-    return make_record(facts, judge(facts, policy), policy, trace_id, span_id, end_time, service)
+# What a verdict depends on beside the reasons and the counts, in a form that can be a cache's key.
+_circumstances_in = attrgetter("api", "native", "error_type", "several_passes", "expects_cut")
+_output_in = attrgetter("has_tool_call", "ends_in_tool_call", "unfinished", "other_output")
+
+
+def derive(facts: Facts, policy: Policy, *, trace_id: int, span_id: int) -> Record:
+    """Return the record of a call that has no span, and so no time or service."""
+    return make_record(
+        facts, judge(facts, policy), policy, trace_id=trace_id, span_id=span_id, end_time=0, service=None
+    )
 
 
 def judge(facts: Facts, policy: Policy) -> Verdict:
@@ -58,79 +69,61 @@ def judge(facts: Facts, policy: Policy) -> Verdict:
         output = facts.output_tokens = facts.prompt_tokens = None
     natives, content = facts.reasons, facts.content or _NO_CONTENT
     choices = facts.choices or len(natives)
-    hit_stop_sequence = bool(facts.stop_sequences) and any(native in facts.stop_sequences for native in natives)
-    if hit_stop_sequence:
-        natives = [_without_stop_sequence(native, facts, policy) for native in natives]
+    if facts.stop_sequences and any(native in facts.stop_sequences for native in natives):
+        natives, facts = (
+            [_without_stop_sequence(native, facts, policy) for native in natives],
+            replace(facts, native=OTHER),
+        )
     capped = well_past = False
     if cap is not None and output is not None and output >= cap:
         capped = at_cap(cap, output, choices, None)
         well_past = capped and passed_cap(cap, output, facts.reasoning_tokens, choices or 1)
+    counts = (choices, cap is not None, output is not None, capped, well_past)
     # Odd values may be unhashable or huge, so only plain endings are remembered.
     plain = len(natives) == 1 and type(natives[0]) is str and len(natives[0]) <= _LONGEST_REMEMBERED
-    verdict = (_remembered if plain and facts.error_type is None else _verdict)(
-        policy,
-        tuple(natives),
-        choices,
-        facts.api,
-        OTHER if hit_stop_sequence else facts.native,
-        facts.error_type,
-        cap is not None,
-        output is not None,
-        capped,
-        well_past,
-        facts.several_passes,
-        content.has_tool_call,
-        content.ends_in_tool_call,
-        content.unfinished,
-        content.other_output,
-        facts.expects_cut,
-    )
+    decide = _remembered if plain and facts.error_type is None else _verdict
+    verdict = decide(policy, tuple(natives), counts, _circumstances_in(facts), _output_in(content))
     if verdict.truncated and (content.ends_in_loop or (content.tail and is_looping(content.tail))):
         return _as_looping(verdict)
     return verdict
 
 
 def make_record(
-    facts: Facts, verdict: Verdict, policy: Policy, trace_id: int, span_id: int, end_time: int, service: str | None
+    facts: Facts, verdict: Verdict, policy: Policy, *, trace_id: int, span_id: int, end_time: int, service: str | None
 ) -> Record:
     """Return the record of a call that has been judged."""
-    content, trace, counted = facts.content or _NO_CONTENT, trace_id.to_bytes(16, "big").hex(), policy.token_counts
-    return Record(
-        span_type="generation",
+    content, trace = facts.content or _NO_CONTENT, trace_id.to_bytes(16, "big").hex()
+    counts = facts if policy.token_counts else _NO_COUNTS
+    record = replace(
+        _record_with(verdict, facts.source, service),
         span_id=span_id.to_bytes(8, "big").hex(),
         parent_run_id=facts.run_id or trace,
         model_slot=facts.slot or policy.slot_of(facts.model),
-        finish_reason=verdict.finish_reason,
-        max_tokens=facts.max_tokens if counted else None,
-        output_tokens=facts.output_tokens if counted else None,
-        prompt_tokens=facts.prompt_tokens if counted else None,
-        truncated=verdict.truncated,
-        tool_call_open=verdict.tool_call_open,
+        max_tokens=counts.max_tokens,
+        output_tokens=counts.output_tokens,
+        prompt_tokens=counts.prompt_tokens,
         text_sha256=content.text_sha256,
         ended_at=moment(end_time),
-        format=1,
         trace_id=trace,
-        service=service,
-        source=facts.source,
-        native_finish_reason=verdict.native_finish_reason,
-        cap_reached=verdict.cap_reached,
-        reasoning_tokens=facts.reasoning_tokens if counted else None,
-        choices=verdict.choices,
+        reasoning_tokens=counts.reasoning_tokens,
         tool_args_sha256=content.tool_args_sha256,
-        error_type=verdict.error_type,
-        violations=verdict.violations,
-        looping=verdict.looping,
-        other_output=verdict.other_output,
-        expected=verdict.expected,
-        labels=dict(facts.labels) if facts.labels else None,
-        text_head=text_head(content) if policy.keep_text else None,
+        labels=facts.labels.copy() if facts.labels else None,
     )
+    return replace(record, text_head=text_head(content)) if policy.keep_text else record
+
+
+@lru_cache(maxsize=512)
+def _record_with(verdict: Verdict, source: str, service: str | None) -> Record:
+    """Return a record that has only the fields which calls share."""
+    fields: dict[str, Any] = dict.fromkeys(Record.__struct_fields__) | asdict(verdict)
+    fields.update(span_type="generation", format=1, source=source, service=service)
+    return Record(**fields)
 
 
 def without_counts(record: Record) -> Record:
     """Return a record with every count taken out, and the verdict that they gave kept."""
     capped = at_cap(record.max_tokens, record.output_tokens, record.choices, record.cap_reached)
-    return msgspec.structs.replace(
+    return replace(
         record,
         max_tokens=None,
         output_tokens=None,
@@ -165,31 +158,17 @@ def _without_stop_sequence(native: object, facts: Facts, policy: Policy) -> obje
     return "length" if policy.reasons.read(native)[0] == "length" else "stop"
 
 
-def _verdict(
-    policy: Policy,
-    natives: tuple[object, ...],
-    choices: int,
-    api: str | None,
-    stated_native: str | None,
-    error: str | None,
-    has_cap: bool,
-    has_output: bool,
-    capped: bool,
-    well_past_cap: bool,
-    several_passes: bool,
-    has_tool_call: bool | None,
-    ends_in_tool_call: bool | None,
-    unfinished: bool | None,
-    other_output: bool,
-    expects_cut: bool,
-) -> Verdict:
+def _verdict(policy: Policy, natives: tuple[object, ...], counts: Any, circumstances: Any, output: Any) -> Verdict:
+    choices, has_cap, has_output, capped, well_past_cap = counts
+    api, stated_native, error, several_passes, expects_cut = circumstances
+    has_tool_call, ends_in_tool_call, unfinished, other_output = output
     table = policy.reasons
     reason, native = table.gravest((*natives, None) if len(natives) < choices else natives, api)
     if error is not None:
         if raised := ENDINGS_RAISED.get(error.rpartition(".")[2]):
             reason, native = table.read(raised)
         # A call that had shown how it ended has not failed, whatever went wrong afterwards.
-        error = None if reason != "unknown" else error if _ERROR_NAME.fullmatch(error) else "_OTHER"
+        error = None if reason != "unknown" else error if _ERROR_NAME.fullmatch(error) else OTHER_ERROR
     if stated_native is not None:
         native = table.read(stated_native)[1]
     if reason == "stop" and has_tool_call:
@@ -207,7 +186,7 @@ def _verdict(
     violations = contradictions(reason, capped, is_open, expects_cut)
     if native is None and error is None:
         violations = (MISSING_FINISH_REASON, *violations)
-    unmet = [gap for gap in gaps(reason, 1 if has_cap else None, 1 if has_output else None) if gap in policy.require]
+    unmet = [gap for gap in gaps(reason, has_cap, has_output or None) if gap in policy.require]
     return Verdict(
         finish_reason=reason,
         native_finish_reason=native,
@@ -237,4 +216,4 @@ _remembered = lru_cache(maxsize=512)(_verdict)
 
 @lru_cache(maxsize=64)
 def _as_looping(verdict: Verdict) -> Verdict:
-    return msgspec.structs.replace(verdict, looping=True)
+    return replace(verdict, looping=True)

@@ -109,8 +109,7 @@ def content_of(text: str | None, arguments: Sequence[object] = (), ends_in_tool_
     any other value where only a parsed form, or nothing, is at hand.
     """
     digest = None if text is None else sha256(utf8(text)).hexdigest()
-    head = None if text is None else text[:HEAD_BYTES]
-    tail = None if text is None else text[-TAIL_CHARACTERS:]
+    head, tail = (None, None) if text is None else (text[:HEAD_BYTES], text[-TAIL_CHARACTERS:])
     if not arguments:
         return Content(digest, None, head, False, False, False, tail)
     raw = [item for item in arguments if isinstance(item, str)]

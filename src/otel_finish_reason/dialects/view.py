@@ -21,12 +21,12 @@ class SpanView(msgspec.Struct, gc=False):
     name: str
     scope: str
     """The name of the instrumentation scope, or "" where the source does not say."""
-    service: str | None
-    start: int
-    end: int
-    failed: bool
+    service: str | None = None
+    start: int = 0
+    end: int = 0
+    failed: bool = False
     """The status is ERROR."""
-    attributes: Attributes
+    attributes: Attributes = {}
     events: Iterable[tuple[str, Attributes]] = ()
     """Each event's name and attributes. It can be read more than once."""
     value_limit: int | None = None

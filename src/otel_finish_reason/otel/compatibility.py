@@ -33,11 +33,12 @@ def check_sdk() -> None:
         probe = _Probe()
         span: Any = LateSpan(SpanContext(1, 1, False), parent=None, resource=Resource({}), processor=probe).start(0)
         span._attributes._dict["probe"] = True
-        view = sdk.view_of(span, sdk.attributes_of(span), sdk.service_of(span._resource))
-        sdk.leave_note(span, view)
+        view = sdk.view_of(span, sdk.attributes_of(span))
+        view.service = sdk.service_of(span._resource)
+        span._attributes.finish_reason_note = view
         LateSpan.under(span)
         span.end()
-        if "probe" not in probe.ended.attributes or sdk.note_on(probe.ended) is not view:
+        if "probe" not in probe.ended.attributes or probe.ended._attributes.finish_reason_note is not view:
             raise AttributeError("what is written on a span does not reach its exporter")
     except (AttributeError, TypeError, LookupError) as error:
         pass_on_interrupt(error)

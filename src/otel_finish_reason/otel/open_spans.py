@@ -7,11 +7,14 @@ from itertools import islice
 from typing import Any
 from weakref import ref
 
+from ..dialects import SpanView
 from ..runtime.interrupts import pass_on_interrupt
+from . import sdk
 
 MOST_OPEN = 65536
 _FIRST_SWEEP = 512
 _DEEPEST = 256
+_MOST_SIBLINGS = 64
 
 
 class OpenSpans:
@@ -37,14 +40,19 @@ class OpenSpans:
             span_id = span._parent[1]
         return spans
 
-    def newest(self, most: int) -> Iterator[Any]:
-        """Give the spans that started last and are still open."""
+    def above(self, parent_id: int) -> Iterator[SpanView]:
+        return (sdk.view_of(span, sdk.attributes_of(span)) for span in self.upwards_from(parent_id))
+
+    def beside(self, parent_id: int) -> Iterator[SpanView]:
+        """Give the spans that started last and are still open, but for this one and those above it."""
         try:
-            references = list(islice(reversed(self.by_id.values()), most))
+            references = list(islice(reversed(self.by_id.values()), _MOST_SIBLINGS))
         except RuntimeError as error:  # another thread has started or ended one, so it takes a whole copy
             pass_on_interrupt(error)
-            references = list(self.by_id.copy().values())[: -most - 1 : -1]
-        return (span for reference in references if (span := reference()) is not None)
+            references = list(self.by_id.copy().values())[-_MOST_SIBLINGS:]
+        ancestors = self.upwards_from(parent_id)
+        spans = (span for reference in references if (span := reference()) is not None and span not in ancestors)
+        return (sdk.view_of(span, sdk.attributes_of(span)) for span in spans)
 
     def sweep(self) -> None:
         """Forget spans that were dropped without ending, and then the oldest."""

@@ -22,6 +22,15 @@ class _OwnSpan(Span):
     """The SDK lets only a subclass be made without a tracer."""
 
 
+class Tracing(NamedTuple):
+    """Where our spans go."""
+
+    provider: trace.TracerProvider
+    resource: Resource | None
+    tracer: trace.Tracer | None
+    """None where nothing but our own processor would see a span."""
+
+
 class LateSpan(NamedTuple):
     """What it takes to make a call's span at any later time, when its record has been settled."""
 
@@ -37,7 +46,7 @@ class LateSpan(NamedTuple):
         """Plan a child of a span that is ending. None: it is only a copy, which does not know its provider."""
         if sdk.recording(span) is None:
             return None
-        processor = sdk.processor_of_span(span)
+        processor = span._span_processor  # all of its provider's, as one
         return cls(span.get_span_context(), parent=None, resource=span.resource, processor=processor, stands_in=True)
 
     @classmethod

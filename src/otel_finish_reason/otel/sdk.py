@@ -1,17 +1,17 @@
 """Accessors of OpenTelemetry's private names, which are the same from 1.40 on.
 
 The public way to change an ending span works only from 1.46, evicts or drops attributes at the limit, and costs more
-than all the rest of our work. `open_spans.py` and the processor's hooks repeat a few of these reads inline, since
-they run for every span. `compatibility.py` tries them all before any is relied on.
+than all the rest of our work. Code that runs for every span or call repeats a few of these reads inline.
+`compatibility.py` tries them all before any is relied on.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from opentelemetry import context, trace
+from opentelemetry import context
 from opentelemetry.sdk.trace import Span, SpanProcessor
 from opentelemetry.trace import Status, StatusCode
 from wrapt import wrap_function_wrapper
@@ -76,24 +76,26 @@ def writable_attributes_of(span: Any) -> dict[str, Any]:
     return attributes_of(span)
 
 
-def view_of(span: Any, attributes: Mapping[str, Any], service: str | None = None) -> SpanView:
+def view_of(span: Any, attributes: Mapping[str, Any]) -> SpanView:
     """Describe a span for the dialects."""
     ids, parent, library, status = span._context or (0, 0), span._parent, span._instrumentation_scope, span._status
-    return SpanView(
+    view = SpanView(
         trace_id=ids[0],
         span_id=ids[1],
         parent_id=0 if parent is None else parent[1],
         name=f"{span._name}",
         scope="" if library is None else library._name or "",
-        service=service,
         start=span._start_time or 0,
         end=span._end_time or 0,
-        failed=status._status_code is _ERROR,
         attributes=attributes,
-        events=_Events(span._events) if getattr(span._events, "_dq", span._events) else (),
-        value_limit=None if (limit := getattr(span._attributes, "max_value_len", -1)) == -1 else limit or 0,
-        status_message=status._description,
     )
+    if (limit := getattr(span._attributes, "max_value_len", -1)) != -1:
+        view.value_limit = limit or 0
+    if status._status_code is _ERROR:
+        view.failed, view.status_message = True, status._description
+    if getattr(span._events, "_dq", span._events):
+        view.events = _Events(span._events)
+    return view
 
 
 def recording(span: Any) -> Span | None:
@@ -102,26 +104,10 @@ def recording(span: Any) -> Span | None:
     return span if isinstance(span, Span) else None
 
 
-def leave_note(span: Any, note: object) -> None:
-    """Pass a value to exporters in this process. The attributes are the one object that they share with the span."""
-    span._attributes.finish_reason_note = note
-
-
-def note_on(span: Any) -> Any:
-    """Return what `leave_note` left, or None."""
-    return getattr(span._attributes, "finish_reason_note", None)
-
-
 def mark_failed(span: Any, description: str) -> None:
     """Set an ending span's status to ERROR, unless it is that already."""
     if span._status._status_code is not _ERROR:
         span._status = Status(_ERROR, description)
-
-
-def processor_of_span(span: Any) -> SpanProcessor:
-    """Return what an open span tells of its end: all of its provider's processors, as one."""
-    processor: SpanProcessor = span._span_processor
-    return processor
 
 
 def report_in_hook(doing: str, error: Exception, span: Any) -> bool:
@@ -187,20 +173,6 @@ def tell_processors_early(all_as_one: Any) -> None:
     if hasattr(all_as_one, "_span_processors") and "force_flush" not in vars(all_as_one):
         wrap_function_wrapper(all_as_one, "force_flush", partial(tell_first, "before_flush"))
         wrap_function_wrapper(all_as_one, "shutdown", partial(tell_first, "before_shutdown"))
-
-
-def after_global_provider_is_set(listener: Callable[[], None]) -> None:
-    """Have `listener` called whenever the global provider is set, if this release of the API allows it.
-
-    Applications import `set_tracer_provider` by name, so the function that is wrapped is the one that it calls.
-    """
-
-    def set_and_tell(wrapped: Any, _instance: object, args: Any, kwargs: Any) -> None:
-        wrapped(*args, **kwargs)
-        listener()
-
-    if hasattr(trace, "_set_tracer_provider"):
-        wrap_function_wrapper(trace, "_set_tracer_provider", set_and_tell)
 
 
 def revert_context(attached: context.Context, outside: context.Context) -> None:

@@ -24,9 +24,13 @@ _DEEPEST = 4
 
 def read_message(message: Fields, transcript: Transcript, choice: int = 0, depth: int = 0) -> bool:
     """Add a whole message. Return whether the server ran a tool of its own in it."""
-    if not (content := first(message, "parts", "content")):
+    content, served = message.get("content") if (parts := message.get("parts")) is None else parts, False
+    if not content:
         read_textless(message, transcript, choice)
-    served = read_blocks(content, transcript, choice, depth)
+    elif type(content) is str:
+        transcript.text(content, choice)
+    else:
+        served = read_blocks(content, transcript, choice, depth)
     if refusal := message.get("refusal"):
         transcript.text(refusal, choice)
     if calls := message.get("tool_calls"):

@@ -32,6 +32,7 @@ def _chunk_with(**output: object) -> Delta:
 
 class OpenAIChat(Reply):
     last_event_mark = b"_tokens"
+    decode = _skim
     deltas = (
         _chunk_with(content=TEXT),
         _chunk_with(
@@ -43,7 +44,6 @@ class OpenAIChat(Reply):
 
     def __init__(self, facts: Facts) -> None:
         super().__init__(facts)
-        self.decode = _skim
         self._early_stops: dict[int, object] = {}
         """The stop that a choice gave before it went on."""
         self._calls: dict[tuple[int, int], _StreamedCall] = {}
@@ -69,7 +69,8 @@ class OpenAIChat(Reply):
         if (usage := body.get("usage")) or body.get("x_groq") or body.get("error"):
             self._read_usage_and_error(body)
             # More can follow a stop, so only a cut is taken as the end.
-            self.done |= bool(usage) and self._is_counted() and not any(map(is_natural, self.reasons.values()))
+            if usage and self.reasons.get(0) != "stop" and self._is_counted():
+                self.done |= not any(map(is_natural, self.reasons.values()))
 
     def close(self) -> None:
         for choice, reason in self._early_stops.items():
@@ -100,14 +101,15 @@ class OpenAIChat(Reply):
         elif (message := choice.get("message")) is not None:
             if position and index in self.reasons:  # some servers number every choice 0
                 index = position
-            read_message(fields(message), self.transcript, index)
+            read_message(message if type(message) is dict else fields(message), self.transcript, index)
             wrote = False
         else:
             self.transcript.text(wrote := choice.get("text"), index)
 
         # Mistral and DeepSeek on Bedrock say `stop_reason`. vLLM has one too, but only beside a `finish_reason`.
         if reason := choice.get("finish_reason") or choice.get("stop_reason"):
-            self.end_choice(index, _graver_reason(reason, choice))
+            is_translated = choice.get("native_finish_reason") or choice.get("provider_specific_fields")
+            self.end_choice(index, _graver_reason(reason, choice) if is_translated else reason)
             if choice.get("usage") or choice.get("error"):  # Moonshot and OpenRouter put these in the choice
                 self._read_usage_and_error(choice)
         elif (earlier := self.reasons.setdefault(index, None)) and wrote and is_natural(earlier):
@@ -142,11 +144,12 @@ class OpenAIChat(Reply):
         return True
 
     def _read_usage_and_error(self, body: Fields) -> None:
-        groq = fields(body.get("x_groq"))
+        facts, groq = self.facts, fields(extra) if (extra := body.get("x_groq")) else {}
         if usage := body.get("usage") or groq.get("usage"):
-            read_usage(fields(usage), self.facts)
-            if not self.facts.reasoning_tokens:
-                self.facts.reasoning_tokens = _unlisted_reasoning(fields(usage), self.facts)
+            read_usage(usage := usage if type(usage) is dict else fields(usage), facts)
+            surplus = (facts.total_tokens or 0) - (facts.prompt_tokens or 0) - (facts.output_tokens or 0)
+            if not facts.reasoning_tokens and (surplus > 0 or usage.get("reasoning_tokens")):
+                facts.reasoning_tokens = _unlisted_reasoning(usage, surplus, facts)
         if error := error_in(body):
             self.fail(error)
         elif code := groq.get("error"):
@@ -181,14 +184,11 @@ def _graver_reason(reason: object, choice: Fields) -> object:
     return native if GRAVITY.index(meaning) < GRAVITY.index(listed_reason(reason) or "unknown") else reason
 
 
-def _unlisted_reasoning(usage: Fields, facts: Facts) -> int | None:
-    """Return reasoning that is not in the details. Gemini's OpenAI endpoint shows it only in the total."""
+def _unlisted_reasoning(usage: Fields, surplus: int, facts: Facts) -> int | None:
+    """Return reasoning that is not in the details. Gemini's OpenAI endpoint shows it only as a surplus in the total."""
     if stated := count(usage.get("reasoning_tokens")):
         return stated
-    if facts.total_tokens is None or not facts.prompt_tokens:
-        return None
-    surplus = facts.total_tokens - facts.prompt_tokens - (facts.output_tokens or 0)
-    if surplus <= 0 or any(map(usage.get, _OTHER_INPUT)):
+    if surplus <= 0 or not facts.prompt_tokens or any(map(usage.get, _OTHER_INPUT)):
         return None
     details = fields(usage.get("prompt_tokens_details"))
     if surplus in (details.get("cached_tokens"), details.get("audio_tokens")):

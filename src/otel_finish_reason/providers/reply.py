@@ -4,17 +4,29 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 
+from ..contract.derive import OTHER_ERROR
 from ..contract.facts import Facts, as_name, count
 from ..contract.reasons import NATURAL, listed_reason
 from .deltas import Delta
 from .transcript import Transcript
-from .values import Decode, Fields, fields, first
+from .values import Decode, Fields, fields, first, first_counts
 
 MOST_CHOICES = 1024
+
+_USAGE_KEYS = (
+    ("prompt_tokens", "input_tokens", "input"),
+    ("completion_tokens", "output_tokens", "output"),
+    ("total_tokens", "total"),
+)
+# Servers put anything in these fields, such as a part of the prompt or a key. A code is a number, or a few words that
+# are joined by underscores, dots, capitals or (in lower case) hyphens, with hardly a digit.
+_ERROR_CODE = re.compile(
+    r"-?\d{1,7}|(?!(?:\D*\d){4})(?!.*[a-z]{21})([A-Za-z][\w.]{0,63}|[a-z]{3}[a-z-]{1,61})", re.ASCII
+)
 
 # OpenAI, and Groq in JSON mode, answer some cuts with an error that only its words tell from others.
 _CUT_MESSAGE = re.compile("max_tokens or model output limit was reached|^max completion tokens reached before")
@@ -31,15 +43,15 @@ class Reply:
     """False where the server answered a request that generates nothing, such as one to load a model."""
     in_background = False
     """The server works on whether or not anyone listens, and the result can be fetched any number of times."""
+    done = False
+    """Nothing that a record needs can follow."""
+    decode: ClassVar[Decode] = msgspec.json.decode
+    """Turns an event's JSON into what `read` takes."""
 
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
-        self.decode: Decode = msgspec.json.decode
-        """Turns an event's JSON into what `read` takes."""
         self.transcript = Transcript()
         self.reasons: dict[int, object] = {}
-        self.done = False
-        """Nothing that a record needs can follow."""
 
     @staticmethod
     def recognises(body: Fields) -> bool:
@@ -91,9 +103,9 @@ class Reply:
             self.reasons[0] = "length"
             self.transcript.text_known &= self.transcript.has_text()
             return
-        self.facts.error_type = (
-            self.facts.error_type or as_name(first(fields(error), "type", "status", "code")) or "error"
-        )
+        codes = [code for key in ("type", "status", "code") if (code := as_name(fields(error).get(key)))]
+        code = next(filter(_ERROR_CODE.fullmatch, codes), OTHER_ERROR if codes else "error")
+        self.facts.error_type = self.facts.error_type or code
         # The server has taken back any stop that it sent first.
         self.reasons = {choice: None if is_natural(reason) else reason for choice, reason in self.reasons.items()}
 
@@ -116,7 +128,7 @@ def error_in(body: Fields) -> Any:
         return body
     if body.get("type") == "error":
         return {"code": body.get("code")}
-    if code := fields(body.get("base_resp")).get("status_code"):  # MiniMax
+    if (status := body.get("base_resp")) and (code := fields(status).get("status_code")):  # MiniMax
         return {"code": code}
     return None
 
@@ -134,11 +146,10 @@ def choice_index(value: object, position: int) -> int:
 
 def read_usage(usage: Fields, facts: Facts) -> None:
     """Read a usage object of OpenAI's, or of a library that follows it."""
-    facts.prompt_tokens = count(first(usage, "prompt_tokens", "input_tokens", "input"))
-    facts.output_tokens = count(first(usage, "completion_tokens", "output_tokens", "output"))
-    facts.total_tokens = count(first(usage, "total_tokens", "total"))
-    details = fields(first(usage, "completion_tokens_details", "output_tokens_details", "output_token_details"))
-    facts.reasoning_tokens = count(first(details, "reasoning_tokens", "reasoning"))
+    facts.prompt_tokens, facts.output_tokens, facts.total_tokens = first_counts(usage, _USAGE_KEYS)
+    get = usage.get
+    details = get("completion_tokens_details") or get("output_tokens_details") or get("output_token_details")
+    facts.reasoning_tokens = count(first(fields(details), "reasoning_tokens", "reasoning")) if details else None
 
 
 def add_counts(*values: object) -> int | None:

@@ -36,11 +36,12 @@ def read_request(request: Any, facts: Facts) -> None:
     if type(request) is not dict:
         return
     facts.model = facts.model or as_name(request.get("model") or request.get("model_name"))
-    _read_settings(request, facts)
-    if not _GROUP_KEYS.isdisjoint(request):
-        for name in GROUPS:
-            if group := request.get(name):
-                _read_settings(fields(group), facts)
+    for settings in (request,) if _GROUP_KEYS.isdisjoint(request) else _with_groups(request):
+        facts.max_tokens = facts.max_tokens or count(next(filter(None, map(settings.get, CAP_KEYS)), None))
+        if type(settings) is not dict or not _RARE_KEYS.isdisjoint(settings):
+            facts.choices = facts.choices or count(next(filter(None, map(settings.get, CHOICE_KEYS)), None))
+            stops = listed(next(filter(None, map(settings.get, STOP_KEYS)), None))
+            facts.stop_sequences = facts.stop_sequences or [stop for stop in stops if isinstance(stop, str)]
     # OpenAI bills every candidate that `best_of` sampled, and returns only `n`.
     if "best_of" in request and (count(request["best_of"]) or 0) > (facts.choices or 1):
         facts.several_passes = True
@@ -48,18 +49,8 @@ def read_request(request: Any, facts: Facts) -> None:
 
 def asks_for_no_tokens(request: Fields) -> bool:
     """Tell whether the cap is 0, as in a request that only fills a prompt cache or scores a prompt."""
-    groups = [request, *(fields(group) for group in map(request.get, GROUPS) if group)]
-    return any(0 in map(settings.get, CAP_KEYS) for settings in groups)
+    return any(0 in map(settings.get, CAP_KEYS) for settings in _with_groups(request))
 
 
-def _read_settings(settings: Fields, facts: Facts) -> None:
-    facts.max_tokens = facts.max_tokens or count(_first_set(settings, CAP_KEYS))
-    if type(settings) is dict and _RARE_KEYS.isdisjoint(settings):
-        return
-    facts.choices = facts.choices or count(_first_set(settings, CHOICE_KEYS))
-    if not facts.stop_sequences and (stops := _first_set(settings, STOP_KEYS)):
-        facts.stop_sequences = [stop for stop in listed(stops) if isinstance(stop, str)]
-
-
-def _first_set(settings: Fields, names: tuple[str, ...]) -> Any:
-    return next(filter(None, map(settings.get, names)), None)
+def _with_groups(request: Fields) -> list[Fields]:
+    return [request, *(fields(group) for group in map(request.get, GROUPS) if group)]

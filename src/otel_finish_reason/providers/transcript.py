@@ -24,22 +24,17 @@ _LONG_PIECE = 256  # such as a run of events that have been merged
 class Transcript:
     """Choices are numbered from 0. A tool call is named by its choice and any key."""
 
-    __slots__ = (
-        *("_calls", "_first", "_hash", "_head", "_in_call", "_kept", "_later", "_other", "_overflowed"),
-        *("_reasoning", "_tail", "text_known"),
-    )
+    text_known = True
+    _hash: _Hash | None = None
+    _head = _tail = _reasoning = ""
+    _other = _overflowed = False
+    _kept = 0
 
     def __init__(self) -> None:
-        self.text_known = True
         self._first: list[str] = []
-        self._hash: _Hash | None = None
-        self._head = self._tail = self._reasoning = ""
-        self._other = False
         self._later: dict[int, list[str]] = {}
         self._calls: dict[tuple[int, Hashable], list[str] | None] = {}
         self._in_call: set[int] = set()
-        self._kept = 0
-        self._overflowed = False
 
     def text(self, piece: object, choice: int = 0) -> None:
         """Add visible text."""

@@ -12,6 +12,8 @@ from weakref import ref
 import msgspec
 from opentelemetry import context
 
+from ..contract.facts import Facts
+from ..contract.labels import bounded
 from ..contract.record import Record
 from .guard import OnCut, is_incomplete, stops
 
@@ -66,6 +68,13 @@ class Entry(msgspec.Struct, frozen=True, eq=False, kw_only=True):
     """Those that its calls are in, outermost first. The last is this entry's."""
     guards: tuple[Block, ...] = ()
     """Those of them that raise for a cut. The last answers for each call."""
+
+    def describe(self, facts: Facts) -> None:
+        """Put these settings on the facts of a call that was made here."""
+        facts.run_id, facts.slot = facts.run_id or self.run_id, facts.slot or self.slot
+        facts.expects_cut |= self.expect_cut
+        if self.labels:
+            facts.labels = bounded(facts.labels | self.labels) if facts.labels else self.labels
 
     def add(self, record: Record) -> None:
         """Give a record to the block that its call was made in, and to those around it."""

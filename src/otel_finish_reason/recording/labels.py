@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from itertools import cycle
 from typing import Any, NamedTuple
 
-from ..contract.labels import DEFAULT_KEYS, LONGEST_LABEL, MOST_LABELS, bounded, label_text
+from ..contract.labels import DEFAULT_KEYS, MOST_LABELS, bounded
 from ..dialects.semconv import REQUEST_MODEL
 from ..otel import sdk
+from ..runtime.interrupts import pass_on_interrupt
 
 
 class Service(NamedTuple):
@@ -15,7 +18,8 @@ class Service(NamedTuple):
 
     resource: object
     name: str | None
-    labels: dict[str, str]
+    values: tuple[object, ...]
+    """One for each of the labeller's keys."""
 
 
 class Labeller:
@@ -26,28 +30,31 @@ class Labeller:
         self._keys = tuple(dict.fromkeys((*DEFAULT_KEYS, *keys)))
         if len(self._keys) > MOST_LABELS:
             raise ValueError(f"a record has at most {MOST_LABELS} labels, {len(DEFAULT_KEYS)} of them by default")
-        self._wants_model = REQUEST_MODEL in self._keys
-        self.service = Service(None, None, {})
+        self.wants_model = REQUEST_MODEL in self._keys
+        self.service = Service(None, None, ())
         """That of the latest resource. A process nearly always has just one."""
+        self._remembered = lru_cache(maxsize=512, typed=True)(self._choose)
 
     def read_resource(self, resource: Any) -> Service:
-        attributes = resource.attributes if resource else {}
-        labels = bounded({key: attributes.get(key) for key in self._keys})
-        service = self.service = Service(resource, sdk.service_of(resource), labels)
+        values = tuple(map((resource.attributes if resource else {}).get, self._keys))
+        service = self.service = Service(resource, sdk.service_of(resource), values)
         return service
 
-    def labels(
-        self, service: Service, attributes: Mapping[str, Any], ancestors: Sequence[Any], model: str | None
-    ) -> dict[str, str]:
-        """Return a call's labels. Its span's attributes win, then the nearest span's above it, then the resource's."""
-        places = [attributes]
-        if self._wants_model:  # every source knows the model, though not all under that name
-            places.append({REQUEST_MODEL: model})
+    def labels(self, service: Service, attributes: Mapping[str, Any], ancestors: Sequence[Any]) -> dict[str, str]:
+        """Return a call's labels, which other calls may share. The nearest span's win, and the resource's come last."""
+        values = [*map(attributes.get, self._keys)]
         for span in ancestors:
-            places.append(span._attributes._dict)
-        labels = service.labels
-        for place in reversed(places):
-            for key in self._keys:
-                if key in place and (text := label_text(place[key])):
-                    labels = {**labels, key[:LONGEST_LABEL]: text}
-        return labels
+            values += map(span._attributes._dict.get, self._keys)
+        try:
+            return self._remembered(*values, *service.values)
+        except TypeError as error:  # an attribute may be a map, which cannot be a cache's key
+            pass_on_interrupt(error)
+            return self._choose(*values, *service.values)
+
+    def _choose(self, *values: object) -> dict[str, str]:
+        """`values` has one for each key from each place in turn, nearest first."""
+        found: dict[str, object] = {}
+        for key, value in zip(cycle(self._keys), values):
+            if found.get(key) is None:
+                found[key] = value
+        return bounded(found)

@@ -1,4 +1,4 @@
-"""The one value that holds a processor's options."""
+"""The one value that holds a processor's options, from keywords or from `OTEL_PYTHON_FINISH_REASON_*` variables."""
 
 from __future__ import annotations
 
@@ -38,6 +38,9 @@ class Options(TypedDict, total=False):
 ROUTING_OPTIONS = ("on_violation", "downstream", "quarantine")
 _POLICY_OPTIONS = ("slots", "reasons", "require", "token_counts", "keep_text")
 
+PREFIX = "OTEL_PYTHON_FINISH_REASON_"
+_FLAGS = {"true": True, "1": True, "false": False, "0": False}
+
 
 def checked(options: Mapping[str, Any]) -> Options:
     """Refuse wrong options. Those of the policy and of the labeller are checked when these are made."""
@@ -70,3 +73,43 @@ def _check_routing(on_violation: str, downstream: object, quarantine: object) ->
         raise ValueError("downstream is a span processor: wrap an exporter in BatchSpanProcessor")
     if quarantine is not None and not hasattr(quarantine, "export"):
         raise ValueError("quarantine is a span exporter, such as ConsoleSpanExporter")
+
+
+def _flag(text: str) -> bool:
+    if text.lower() not in _FLAGS:
+        raise ValueError("write true or false")
+    return _FLAGS[text.lower()]
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(name for part in text.split(",") if (name := part.strip()))
+
+
+def _pairs(text: str) -> dict[str, str]:
+    pairs = [name.rpartition("=") for name in _names(text)]
+    if not all(key.strip() and value.strip() for key, _, value in pairs):
+        raise ValueError("write KEY=VALUE pairs with commas between them")
+    return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+RECORD_OPTIONS: dict[str, Callable[[str], Any]] = {
+    "slots": _pairs,
+    "reasons": _pairs,
+    "require": _names,
+    "token_counts": _flag,
+    "keep_text": _flag,
+    "fsync": _flag,
+}
+_VARIABLES = RECORD_OPTIONS | {"audit": str, "labels": _names, "truncated_is_error": _flag, "on_violation": str.lower}
+
+
+def options_from_environment() -> Any:
+    """Return the `Options` that variables set. An empty variable sets nothing."""
+    options = {}
+    for name, read in _VARIABLES.items():
+        if text := os.environ.get(PREFIX + name.upper(), "").strip():
+            try:
+                options[name] = read(text)
+            except ValueError as error:
+                raise ValueError(f"{PREFIX}{name.upper()} is {text!r}: {error}") from None
+    return options

@@ -5,27 +5,27 @@ It builds the observation, chooses the wait, calls the tracker, and gives each c
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from functools import partial
 from time import monotonic, time_ns
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 from weakref import WeakSet
 
 from opentelemetry import trace
 from opentelemetry.context import Context
 
-from ..calls.call import IN_FLIGHT, RECORDED, Call, Observation, Wait
+from ..calls.call import IN_FLIGHT, RECORDED, Call, Kind, Observation, Wait
 from ..calls.tracker import Due, Tracker
 from ..calls.waiting import wait_for
 from ..contract.derive import judge
-from ..contract.facts import Facts
-from ..contract.labels import bounded
+from ..contract.facts import Content, Facts
 from ..contract.policy import Policy
 from ..contract.record import Record
 from ..dialects import ORDINARY, SpanView, Traits
+from ..dialects.semconv import REQUEST_MODEL
 from ..otel import sdk
 from ..otel.open_spans import OpenSpans, id_of
-from ..otel.own_spans import OWN_SCOPE, OWN_SPAN, LateSpan, ids_of
+from ..otel.own_spans import OWN_SCOPE, OWN_SPAN, LateSpan, Tracing, ids_of
 from ..runtime import forks
 from ..runtime.faults import logger, report
 from ..runtime.interrupts import pass_on_interrupt
@@ -44,11 +44,10 @@ Sink = Callable[[Call, Run], None]
 recorders: WeakSet[Recorder] = WeakSet()
 """Those of the processors that have been made and not shut down. Without one, no cut would ever be seen."""
 
-listeners: list[Callable[[Record], object]] = []
-"""Given every record that any processor in this process makes."""
+listeners: list[Sink] = []
+"""Sinks of every processor in this process."""
 
 _NO_VERDICT_YET = judge(Facts(), Policy())
-_MOST_SIBLINGS = 64
 _FLUSH_PATIENCE = 5.0
 
 
@@ -93,120 +92,46 @@ class Recorder:
         self.path = file.pattern if file else None
         is_error = options.get("truncated_is_error", False)
         self._marker = SpanMarker(judge=self.calls, audit=self.path, truncated_is_error=is_error)
-        sinks: list[Sink] = [file.take] if file else []
-        sinks += [self._tell_the_user, self.calls.runs.take, self._marker.take]
+        callback = options.get("on_generation")
+        sinks: list[Sink] = [] if file is None else [file.take]
         try:
             sinks.append(metrics_on(options.get("meter_provider")).take)
         except Exception as error:  # someone else's provider is no reason to lose the records
             report("making the metrics", error)
+        if callback is not None:
+            sinks.append(lambda call, run: run(partial(call_back, callback, call.main.record())))
         self._sinks = sinks
         if earlier_file is not None:
             earlier_file.close()
 
-    # Coming in
-
     def observe(
         self,
-        kind: Literal["span", "block"],
+        kind: Kind,
         view: SpanView,
         facts: Facts,
         traits: Traits,
-        *,
         resource: object,
         scope: Entry | None,
-        span: Any,
-        block_id: int = 0,
+        span: Any = None,
         run: Run = worker.run_now,
-    ) -> None:
-        """Take a library's span, or one call of a block. `span` is the SDK's own, or None where it records none."""
-        seen = self._observation(kind, view, facts, traits, resource=resource, scope=scope)
-        seen.verdict, seen.block_id = judge(facts, seen.policy), block_id or seen.block_id
-        content_on_span = facts.content if kind == "span" else None
-        call, due = self.calls.tracker.span_ended(seen, self._wait_for(seen))
-        self._settle(seen, call, due, span=span, content_on_span=content_on_span, run=run)
-
-    def begin(self, facts: Facts, reply: OpenReply, *, within: Context, resource: object, scope: Entry | None) -> Call:
-        """Take a request that is about to be sent. Its `facts` go on being filled in as the reply is read."""
-        parent = trace.get_current_span(within).get_span_context()
-        view = SpanView(
-            trace_id=parent.trace_id,
-            span_id=0,
-            parent_id=parent.span_id,
-            name=OWN_SPAN,
-            scope=OWN_SCOPE,
-            service=None,
-            start=time_ns(),
-            end=0,
-            failed=False,
-            attributes={},
-        )
-        facts.source = "response"
-        call = Call(self._observation("reply", view, facts, ORDINARY, resource=resource, scope=scope), IN_FLIGHT)
-        self.calls.replies[call] = reply
-        if due := self.calls.tracker.request_started(call):
-            self.deliver(due)
-        return call
-
-    def end(
-        self,
-        call: Call,
-        facts: Facts | None,
-        *,
-        within: Context,
-        provider: object,
-        tracer: trace.Tracer | None,
-        is_abandoned: bool,
-    ) -> None:
-        """Take the final facts of a reply, or None if it was no model's. Only the first end counts.
-
-        The call's span is made only now, so it is never current and no span changes parent. Without a `tracer`,
-        nothing would see one. A reply that `is_abandoned` may be ending in a finalizer, so its span is made later.
-        """
-        seen, tracker, run = call.main, self.calls.tracker, worker.put_off if is_abandoned else worker.run_now
-        if self.calls.replies.pop(call, None) is None:
-            return
-        if facts is None:
-            self.deliver(tracker.request_dropped(call), run)
-            self.keep_time()
-            return
-        seen.facts, seen.policy, seen.end = facts, self.policy, time_ns()
-        seen.verdict = judge(facts, seen.policy)
-        wait = self._wait_for(seen)
-        is_late = wait is not None or is_abandoned
-        span: trace.Span = trace.INVALID_SPAN
-        if tracer is not None and not is_late:
-            span = tracer.start_span(OWN_SPAN, within, start_time=seen.start)
-        seen.trace_id, seen.span_id = ids = ids_of(span, seen.trace_id, seen.parent_id)
-        if tracer is not None and is_late:
-            seen.late_span = LateSpan.planned(provider, within, ids)
-        try:
-            due = tracker.reply_ended(call, wait)
-            self._settle(seen, call, due, span=sdk.recording(span), content_on_span=None, run=run)
-        finally:
-            span.end(seen.end)
-
-    def _observation(
-        self,
-        kind: Literal["span", "reply", "block"],
-        view: SpanView,
-        facts: Facts,
-        traits: Traits,
-        *,
-        resource: object,
-        scope: Entry | None,
+        block_id: int = 0,
     ) -> Observation:
-        """Add to a call's facts what its surroundings say. It has no verdict yet."""
-        labeller, blocks = self.labeller, self.calls.blocks
+        """Take what a source has seen of a call, and add what its surroundings say: its run, slot and labels.
+
+        `span` is the SDK's object for `view`, if it is recording one. A reply is not settled until its `end`.
+        """
+        calls, labeller = self.calls, self.labeller
         if (service := labeller.service).resource is not resource:
             service = labeller.read_resource(resource)
-        ancestors = self.calls.spans.upwards_from(view.parent_id) if view.parent_id else ()
-        facts.labels = labeller.labels(service, view.attributes, ancestors, facts.model)
+        ancestors, attributes = calls.spans.upwards_from(view.parent_id) if view.parent_id else (), view.attributes
+        if labeller.wants_model:  # every source knows the model, though not all under that name
+            attributes = {REQUEST_MODEL: facts.model, **attributes}
+        facts.labels = labeller.labels(service, attributes, ancestors)
         if scope is not None:
-            facts.run_id, facts.slot = facts.run_id or scope.run_id, facts.slot or scope.slot
-            facts.expects_cut |= scope.expect_cut
-            if scope.labels:
-                facts.labels = bounded(facts.labels | scope.labels)
-        return Observation(
+            scope.describe(facts)
+        if calls.blocks and not block_id:
+            block_id = next(filter(calls.blocks.__contains__, (view.parent_id, *map(id_of, ancestors))), 0)
+        seen = Observation(
             kind=kind,
             trace_id=view.trace_id,
             span_id=view.span_id,
@@ -218,75 +143,108 @@ class Recorder:
             end=view.end,
             facts=facts,
             traits=traits,
-            verdict=_NO_VERDICT_YET,
+            verdict=_NO_VERDICT_YET if kind == "reply" else judge(facts, self.policy),
             policy=self.policy,
+            block_id=block_id,
             scope=scope,
-            block_id=next(filter(blocks.__contains__, (view.parent_id, *map(id_of, ancestors))), 0) if blocks else 0,
         )
+        if kind != "reply":
+            content_on_span = facts.content if kind == "span" else None
+            may_wait = block_id or calls.replies or seen.verdict.finish_reason == "unknown"
+            call, due = calls.tracker.span_ended(seen, self._wait_for(seen) if may_wait else None)
+            if call.main is not seen or call.state is not RECORDED:
+                self._note_without_record(seen, call, span, content_on_span)
+            elif span is not None:
+                self._marker.mark(span, call, seen, content_on_span)
+            self.deliver(due, run)
+        return seen
+
+    def begin(self, facts: Facts, reply: OpenReply, *, within: Context, tracing: Tracing, scope: Entry | None) -> Call:
+        """Take a request that is about to be sent. Its `facts` go on being filled in as the reply is read."""
+        parent = trace.get_current_span(within).get_span_context()
+        view = SpanView(parent[0], span_id=0, parent_id=parent[1], name=OWN_SPAN, scope=OWN_SCOPE, start=time_ns())
+        facts.source = "response"
+        call = Call(self.observe("reply", view, facts, ORDINARY, tracing.resource, scope), IN_FLIGHT)
+        self.calls.replies[call] = reply
+        if due := self.calls.tracker.request_started(call):
+            self.deliver(due)
+        return call
+
+    def end(self, call: Call, facts: Facts | None, *, within: Context, tracing: Tracing, is_abandoned: bool) -> None:
+        """Take the final facts of a reply, or None if it was no model's. Only the first end counts.
+
+        The call's span is made only now, so it is never current and no span changes parent. A reply that
+        `is_abandoned` may be ending in a finalizer, so its span is made later still.
+        """
+        seen, tracker, run = call.main, self.calls.tracker, worker.put_off if is_abandoned else worker.run_now
+        if self.calls.replies.pop(call, None) is None:
+            return
+        if facts is None:
+            self.deliver(tracker.request_dropped(call), run)
+            self.keep_time()
+            return
+        seen.facts, seen.policy, seen.end = facts, self.policy, time_ns()
+        seen.verdict = judge(facts, seen.policy)
+        wait = self._wait_for(seen) if seen.block_id else None
+        is_late = wait is not None or is_abandoned
+        span: trace.Span = trace.INVALID_SPAN
+        if tracing.tracer is not None and not is_late:
+            span = tracing.tracer.start_span(OWN_SPAN, within, start_time=seen.start)
+        seen.trace_id, seen.span_id = ids = ids_of(span, seen.trace_id, seen.parent_id)
+        if tracing.tracer is not None and is_late:
+            seen.late_span = LateSpan.planned(tracing.provider, within, ids)
+        try:
+            due = tracker.reply_ended(call, wait)
+            if (live := sdk.recording(span)) is not None:
+                self._marker.mark(live, call, seen, None)
+            self.deliver(due, run)
+            if tracker.has_unfinished_work:
+                self.keep_time()
+        finally:
+            span.end(seen.end)
 
     def _wait_for(self, seen: Observation) -> Wait | None:
-        calls = self.calls
-        if not (seen.block_id or (seen.kind != "reply" and (calls.replies or seen.verdict.finish_reason == "unknown"))):
-            return None  # there is nothing to wait for
-        ancestors = calls.spans.upwards_from(seen.parent_id)
-        return wait_for(
-            seen,
-            in_open_block=seen.block_id in calls.blocks,
-            above=(sdk.view_of(span, sdk.attributes_of(span)) for span in ancestors),
-            beside=self._newest_spans(but=ancestors),
-        )
+        spans = self.calls.spans
+        return wait_for(seen, in_open_block=seen.block_id in self.calls.blocks, above=spans.above, beside=spans.beside)
 
-    def _newest_spans(self, but: Sequence[Any]) -> Iterator[SpanView]:
-        for span in self.calls.spans.newest(_MOST_SIBLINGS):
-            if span not in but:
-                yield sdk.view_of(span, sdk.attributes_of(span))
-
-    # Going out
-
-    def _settle(self, seen: Observation, call: Call, due: Due, *, span: Any, content_on_span: Any, run: Run) -> None:
-        """Mark the span of an observation that the tracker has placed, and deliver what that has made due."""
-        if call.main is seen and call.state is RECORDED:
-            if span is not None:
-                self._marker.mark(span, call, gives_record=True, content_on_span=content_on_span)
-            self.deliver(due, run)
-            return
+    def _note_without_record(self, seen: Observation, call: Call, span: Any, content_on_span: Content | None) -> None:
+        """Deal with a span that does not give its call's record, or not yet."""
         if span is not None:
             # It may yet need a record of its own. `span` may be a vendor's copy of the open one.
             seen.late_span = LateSpan.under(self.calls.spans.get(seen.span_id) or span)
             if call.main is not seen and call.state is not IN_FLIGHT:
-                self._marker.mark(span, call, gives_record=False, content_on_span=content_on_span)
+                self._marker.mark(span, call, seen, content_on_span)
             else:
                 self._marker.mark_unsettled(span, call, seen)
         if call.main is not seen:
-            _drop_text(seen)
+            seen.drop_text()
         if seen.scope is not None and call.state is not RECORDED and seen.verdict.truncated:
             seen.scope.stop_for(seen.record())  # the guarded block may end before the record is settled
-        self.deliver(due, run)
         self.keep_time()
 
     def deliver(self, due: Due, run: Run = worker.run_now) -> None:
-        """Give calls that have their records to the sinks."""
+        """Give calls that have their records to the sinks: first those that a call has for itself, then the list."""
         for call in due:
-            for sink in self._sinks:
+            seen = call.main
+            verdict = seen.verdict
+            if seen.scope is not None:
+                seen.scope.add(seen.record())
+            if (
+                verdict.truncated
+                or verdict.violations
+                or verdict.tool_call_open
+                or seen.trace_id in self.calls.runs.traces
+            ):
+                self.calls.runs.note(seen)
+            if seen.late_span is not None:
+                worker.put_off(partial(self._marker.make_late_span, call))
+            for sink in (*self._sinks, *listeners) if listeners else self._sinks:
                 try:
                     sink(call, run)
                 except Exception as error:
                     report("passing a record on", error)
-            if call.main.facts.content is not None:
-                _drop_text(call.main)
-
-    def _tell_the_user(self, call: Call, run: Run) -> None:
-        seen, callback = call.main, self.options.get("on_generation")
-        if seen.scope is not None or callback is not None or listeners:
-            record = seen.record()
-            if seen.scope is not None:
-                seen.scope.add(record)
-            for listener in listeners:
-                listener(record)
-            if callback is not None:
-                run(partial(call_back, callback, record))
-
-    # Ending waits
+            if seen.facts.content is not None:
+                seen.drop_text()
 
     def keep_time(self) -> None:
         """Make sure that whatever waits now will not wait for ever."""
@@ -316,11 +274,3 @@ def call_back(callback: Callable[[Record], object], record: Record) -> None:
     except Exception as error:
         pass_on_interrupt(error)
         logger.exception("The on_generation callback raised. The application is not affected.")
-
-
-def _drop_text(seen: Observation) -> None:
-    """Let go of a judged reply's words. Its call is remembered for a while, and only the digests are needed."""
-    if (content := seen.facts.content) is not None:
-        content.tail = None
-        if not seen.policy.keep_text:
-            content.head = None

@@ -7,11 +7,10 @@ from collections.abc import MutableMapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from ..calls.call import Call, Observation
+from ..calls.call import Observation
 from ..dialects import SpanView
 from ..otel.open_spans import OpenSpans, id_of, is_local_root
 from ..runtime import forks
-from ..runtime.worker import Run
 
 MOST_TRACES = 8192
 _MOST_IN_TRACE = 256
@@ -43,13 +42,9 @@ class Runs:
         self._lock = threading.RLock()  # a finalizer may end a span while its thread holds this
         forks.watched.add(self)
 
-    def take(self, call: Call, _run: Run) -> None:
-        """Note a call that has been recorded, if it or an earlier one of its trace went wrong."""
-        seen = call.main
-        verdict = seen.verdict
-        if not (verdict.truncated or verdict.violations or verdict.tool_call_open or seen.trace_id in self.traces):
-            return
-        ancestors = self._open.upwards_from(seen.parent_id)
+    def note(self, seen: Observation) -> None:
+        """Note a call that has been recorded."""
+        verdict, ancestors = seen.verdict, self._open.upwards_from(seen.parent_id)
         top = ancestors[-1] if ancestors else self._open.get(seen.span_id)
         root_id = id_of(top) if top is not None and is_local_root(top) else _NO_ROOT
         if not root_id and not seen.parent_id:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from time import time_ns
@@ -51,85 +51,52 @@ def generation(
         if slot is not None or run_id is not None or (outer is not None and outer.guards):
             stack.enter_context(scope(run_id=run_id, slot=slot))
         try:
-            block = _Block(tracer_provider or _default_provider())
-            stack.push(lambda _kind, raised, _traceback: block.end(handle, raised))
+            stack.push(_begin(handle, tracer_provider or _default_provider()))
         except Exception as error:
             report("starting a generation's span", error)
         yield handle
 
 
-class _Block:
-    """Its facts go straight to the recorder, so that sampling cannot lose its record."""
+def _begin(handle: Generation, provider: trace.TracerProvider) -> Callable[..., None]:
+    """Start a block's span, and return what ends it. Facts go straight to the recorder, so sampling loses none."""
+    recorder = processor.recorder if (processor := registration.processor_on(provider)) else _bare_recorder()
+    tracer, resource = provider.get_tracer(OWN_SCOPE), getattr(sdk.unwrapped(provider), "resource", None)
+    outside, entry, began = context.get_current(), current_entry(), time_ns()
+    parent = trace.get_current_span(outside).get_span_context()
+    own_span = tracer.start_span(OWN_SPAN, outside, start_time=began)
+    own_ids = ids_of(own_span, parent.trace_id, parent.span_id)
+    recorder.calls.blocks.add(own_ids[1])
+    token = context.attach(inside := trace.set_span_in_context(own_span))
 
-    def __init__(self, provider: trace.TracerProvider) -> None:
-        processor = registration.processor_on(provider)
-        self._recorder = processor.recorder if processor else _bare_recorder()
-        self._tracer = provider.get_tracer(OWN_SCOPE)
-        self._resource = getattr(sdk.unwrapped(provider), "resource", None)
-        self._outside, self._scope = context.get_current(), current_entry()
-        self._parent = trace.get_current_span(self._outside).get_span_context()
-        self._start = time_ns()
-        self._span = self._tracer.start_span(OWN_SPAN, self._outside, start_time=self._start)
-        self._ids = ids_of(self._span, self._parent.trace_id, self._parent.span_id)
-        self._recorder.calls.blocks.add(self._ids[1])
-        self._inside = trace.set_span_in_context(self._span)
-        self._token = context.attach(self._inside)
+    def record(call: HandedCall, span: trace.Span, ids: tuple[int, int], start: int, run: Run) -> None:
+        live = sdk.recording(span)
+        view = SpanView(*ids, parent_id=parent.span_id, name=OWN_SPAN, scope=_LIBRARY, start=start, end=call.end)
+        view.attributes, traits = sdk.attributes_of(live) if live else {}, _STATED if call.stated else _OBSERVED
+        recorder.observe("block", view, call.facts, traits, resource, entry, span=live, run=run, block_id=own_ids[1])
 
-    def end(self, handle: Generation, raised: BaseException | None) -> None:
+    def end(_kind: object, raised: BaseException | None, _traceback: object) -> None:
         # A generator that holds the block may be closed by a finalizer, where no span may start or end.
-        is_closing = isinstance(raised, GeneratorExit)
-        run = worker.put_off if is_closing else worker.run_now
-        if is_closing:
-            sdk.revert_context(self._inside, self._outside)
+        if is_closing := isinstance(raised, GeneratorExit):
+            sdk.revert_context(inside, outside)
         else:
-            context.detach(self._token)
+            context.detach(token)
+        run, start = worker.put_off if is_closing else worker.run_now, began
         try:
             *earlier, last = handle.calls(raised)
-            start = self._start
             for call in earlier:
-                span: trace.Span = trace.INVALID_SPAN
-                if not is_closing:
-                    span = self._tracer.start_span(OWN_SPAN, self._outside, start_time=start)
-                self._record(call, span, start, run)
+                span = trace.INVALID_SPAN if is_closing else tracer.start_span(OWN_SPAN, outside, start_time=start)
+                record(call, span, ids_of(span, parent.trace_id, parent.span_id), start, run)
                 span.end(start := call.end)
             if isinstance(raised, Exception):
-                self._span.set_status(trace.StatusCode.ERROR, type(raised).__name__)
-            self._record(last, self._span, self._start, run)
+                own_span.set_status(trace.StatusCode.ERROR, type(raised).__name__)
+            record(last, own_span, own_ids, began, run)
         except Exception as error:
             report("recording a generation", error)
         finally:
-            self._recorder.calls.blocks.discard(self._ids[1])
-            if is_closing:
-                worker.put_off(partial(self._span.end, time_ns()))
-            else:
-                self._span.end()
+            recorder.calls.blocks.discard(own_ids[1])
+            run(partial(own_span.end, time_ns()))
 
-    def _record(self, call: HandedCall, span: trace.Span, start: int, run: Run) -> None:
-        parent, live = self._parent, sdk.recording(span)
-        trace_id, span_id = self._ids if span is self._span else ids_of(span, parent.trace_id, parent.span_id)
-        view = SpanView(
-            trace_id=trace_id,
-            span_id=span_id,
-            parent_id=parent.span_id,
-            name=OWN_SPAN,
-            scope=_LIBRARY,
-            service=None,
-            start=start,
-            end=call.end,
-            failed=False,
-            attributes=sdk.attributes_of(live) if live else {},
-        )
-        self._recorder.observe(
-            "block",
-            view,
-            call.facts,
-            _STATED if call.stated else _OBSERVED,
-            resource=self._resource,
-            scope=self._scope,
-            span=live,
-            block_id=self._ids[1],
-            run=run,
-        )
+    return end
 
 
 def _default_provider() -> trace.TracerProvider:

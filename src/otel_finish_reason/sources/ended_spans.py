@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from time import monotonic
+from typing import Any
 
 import msgspec
 
@@ -14,6 +16,8 @@ from ..contract.derive import text_head, without_counts
 from ..contract.policy import Policy
 from ..contract.record import Record, encode_lines
 from ..dialects import SpanView, own_attributes, read_span
+from ..otel import sdk
+from ..otel.open_spans import is_local_root
 from ..runtime import forks
 from ..runtime.worker import worker
 from ..sinks.audit_file import AuditFile
@@ -26,13 +30,15 @@ class EndedSpans:
         self.tracker = Tracker()
         forks.watched.add(self.tracker)
 
-    def add(self, span: SpanView, local_root: bool, noted: Observation | None) -> list[Record]:
+    def add(self, ended: Any, attributes: Mapping[str, Any], noted: Observation | None) -> list[Record]:
         """Take a span, and return the records that are now due. `noted` is what a processor left on it."""
+        span = sdk.view_of(ended, attributes)
+        span.service = sdk.service_of(ended.resource)
         summary = summarise(span)
         judged = noted.record() if noted else summary.record
         if judged and not self.tracker.withdraw(summary.joined) and summary.span_id != span.span_id:
             judged = None  # it carries a pending span's record, which a flush has made us write already
-        due = track(self.tracker, summary, self.policy, wait_in_exporter(summary, local_root))
+        due = track(self.tracker, summary, self.policy, wait_in_exporter(summary, is_local_root(ended)))
         if self.tracker.has_unfinished_work and not worker.at_next_tick(self._tick):
             due += self.tracker.expire()
         return [*_records(due), self._under_own_policy(judged, span)] if judged else _records(due)

@@ -14,11 +14,10 @@ from ..contract.record import Record
 from ..dialects import may_matter, own_attributes
 from ..otel import sdk
 from ..otel.compatibility import check_sdk
-from ..otel.open_spans import is_local_root
-from ..recording.environment import RECORD_OPTIONS, options_from_environment
+from ..recording.options import RECORD_OPTIONS, options_from_environment
 from ..runtime.faults import report
 from ..sinks.audit_file import AuditFile
-from ..sinks.spans import Note
+from ..sinks.spans import note_on
 from .ended_spans import EndedSpans
 
 
@@ -75,7 +74,7 @@ class JsonlSpanExporter(SpanExporter):
         self._file.close()
 
     def _records_of(self, span: ReadableSpan) -> Sequence[Record]:
-        note: Note | None = sdk.note_on(span)
+        note = note_on(span)
         if note is not None and note.audit == self._file.pattern:
             return ()  # the processor writes this call to the same file
         noted = None if note is None else note.seen
@@ -84,8 +83,7 @@ class JsonlSpanExporter(SpanExporter):
             return (noted.record(),)
         if not self._ended.tracker.watched_spans and not may_matter(span.name, attributes):
             return ()
-        view = sdk.view_of(span, attributes, sdk.service_of(span.resource))
-        return self._ended.add(view, is_local_root(span), noted)
+        return self._ended.add(span, attributes, noted)
 
 
 class EnvironmentExporter(JsonlSpanExporter):

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-import threading
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from opentelemetry import trace
 
 from ..otel.compatibility import UnsupportedSDK
-from ..recording.environment import PREFIX
-from ..recording.options import Options
+from ..recording.options import PREFIX, Options
 from ..runtime.faults import logger
 from . import registration
 from .processor import FinishReasonProcessor
@@ -20,8 +18,6 @@ from .replies.clients.patching import hook_clients, unhook_clients
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-_lock = threading.RLock()
 
 
 def instrument(
@@ -45,7 +41,7 @@ def instrument(
         OSError: the audit file cannot be opened.
         ValueError: an option is wrong.
     """
-    with _lock:
+    with registration.lock:
         pattern = _excluded(excluded_urls)
         target = registration.register(tracer_provider, options)
         target.excluded_urls = pattern
@@ -58,7 +54,7 @@ def uninstrument() -> None:
 
     A processor with a `downstream` stays, since spans reach their exporter through it.
     """
-    with _lock:
+    with registration.lock:
         registration.unregister()
         unhook_clients()
 

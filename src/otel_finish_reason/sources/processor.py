@@ -19,6 +19,7 @@ from ..recording import entries
 from ..recording.options import Options, checked
 from ..recording.recorder import OpenCalls, Recorder, recorders
 from ..runtime.faults import report
+from ..sinks.spans import note_on
 from .spans import SpanSource
 
 if TYPE_CHECKING:
@@ -95,15 +96,13 @@ class FinishReasonProcessor(SpanProcessor):
         try:
             if not self._told_of_endings:
                 self._told_of_endings = True
-                sdk.tell_processors_early(sdk.processor_of_span(span))
+                sdk.tell_processors_early(span._span_processor)
             ids, attributes = span._context, span._attributes._dict
-            if (
-                # The span of a reply or of a block has all that we would add.
-                (not _unmarked(attributes) and not (CONTRACT in attributes and self._has_marked(span)))
-                or ids[1] in self._watched_spans
-                or span._name in MARKED_NAMES
-                or (self._watched_traces and ids[0] in self._watched_traces)
-            ):
+            if CONTRACT in attributes:  # our own span of a reply or of a block has all that we would add
+                matters = getattr(note_on(span), "judge", None) is not self.recorder.calls
+            else:
+                matters = not _unmarked(attributes) or ids[1] in self._watched_spans or span._name in MARKED_NAMES
+            if matters or ids[0] in self._watched_traces:
                 self._source.read(span, attributes)
             if self.downstream is None:
                 self._open.pop(ids[1], None)
@@ -172,9 +171,6 @@ class FinishReasonProcessor(SpanProcessor):
             self._route = Rejector(downstream, quarantine, calls.spans).route
         self.downstream = downstream
 
-    def _has_marked(self, span: Any) -> bool:
-        return getattr(sdk.note_on(span), "judge", None) is self.recorder.calls
-
     def _sweep(self) -> None:
         calls = self.recorder.calls
         calls.spans.sweep()
@@ -184,9 +180,9 @@ class FinishReasonProcessor(SpanProcessor):
     def _finish_interrupted(self, span: Any) -> None:
         """Read a library's span again after a signal broke into the first reading. At worst it counts twice."""
         try:
-            attributes = sdk.attributes_of(span)
+            attributes, note = sdk.attributes_of(span), note_on(span)
             is_ours = span.instrumentation_scope and span.instrumentation_scope.name == OWN_SCOPE
-            if not is_ours and (sdk.note_on(span) is None or self._has_marked(span)):
+            if not is_ours and (note is None or note.judge is self.recorder.calls):
                 attributes.pop(CONTRACT, None)
                 attributes.pop(SPAN_TYPE, None)
                 self._source.read(span, attributes)

@@ -9,16 +9,16 @@ from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
+from wrapt import wrap_function_wrapper
 
 from ..otel import sdk
-from ..otel.own_spans import OWN_SCOPE
-from ..recording.environment import options_from_environment
-from ..recording.options import ROUTING_OPTIONS, Options
+from ..otel.own_spans import OWN_SCOPE, Tracing
+from ..recording.options import ROUTING_OPTIONS, Options, options_from_environment
 from ..recording.recorder import recorders
 from ..runtime.faults import report
 from .processor import FinishReasonProcessor
 
-_lock = threading.RLock()
+lock = threading.RLock()
 
 
 class Target:
@@ -34,15 +34,15 @@ class Target:
 
     def refresh(self) -> None:
         """Move to the global provider if it has been set, and notice a provider that has changed."""
-        if self.awaits_global and _takes_processors(provider := trace.get_tracer_provider()):
-            with _lock:
+        if self.awaits_global and hasattr(provider := trace.get_tracer_provider(), "add_span_processor"):
+            with lock:
                 if self.awaits_global:
                     self.awaits_global = False
                     sdk.remove_processor(self.provider, self.processor)
                     self.use(provider)
         elif sdk.processors_of(self.provider) is not self._processors:
             # A vendor that is configured a second time puts a new provider inside its own.
-            with _lock:
+            with lock:
                 if self is target:
                     self.use(self.provider)
 
@@ -55,11 +55,10 @@ class Target:
             recorders.add(self.processor.recorder)
         sdk.tell_processors_early(sdk.processor_of_provider(provider))
         self.provider = provider
-        self.resource = getattr(sdk.unwrapped(provider), "resource", None)
         processors = sdk.processors_of(provider)
         has_audience = self.processor.downstream is not None or processors != (self.processor,)
-        self.tracer = provider.get_tracer(OWN_SCOPE) if has_audience else None
-        """None where nothing but our own processor would see a span."""
+        tracer = provider.get_tracer(OWN_SCOPE) if has_audience else None
+        self.tracing = Tracing(provider, getattr(sdk.unwrapped(provider), "resource", None), tracer)
         self._processors = processors
 
 
@@ -73,12 +72,12 @@ def register(tracer_provider: trace.TracerProvider | None, options: Options) -> 
     """Give a provider its one processor, with these options, and send captured calls there from now on."""
     global target
     provider: trace.TracerProvider | None = tracer_provider or trace.get_tracer_provider()
-    if not _takes_processors(provider):
+    if not hasattr(provider, "add_span_processor"):
         if tracer_provider is not None and tracer_provider is not trace.get_tracer_provider():
             raise ValueError("tracer_provider takes no span processors: pass an opentelemetry.sdk.trace.TracerProvider")
         provider = None
         _follow_global_provider()
-    with _lock:
+    with lock:
         if target is not None:
             target.refresh()
         if target is not None and (target.provider is provider or (provider is None and target.awaits_global)):
@@ -97,7 +96,7 @@ def register(tracer_provider: trace.TracerProvider | None, options: Options) -> 
 def unregister() -> None:
     """Remove the processors that `register` made. One with a `downstream` stays, since spans go out through it."""
     global target
-    with _lock:
+    with lock:
         target = None
         while _made:
             made = _made.pop()
@@ -126,19 +125,18 @@ def _new_processor(options: Options, earlier: Target | None) -> FinishReasonProc
     return processor
 
 
-def _takes_processors(provider: object) -> bool:
-    return hasattr(provider, "add_span_processor")
-
-
 @cache
 def _follow_global_provider() -> None:
     """Where the API cannot tell us that the provider is set, it is noticed at the next call on the wire."""
-    sdk.after_global_provider_is_set(_global_provider_was_set)
 
+    def set_and_follow(wrapped: Any, _instance: object, args: Any, kwargs: Any) -> None:
+        wrapped(*args, **kwargs)
+        try:
+            for made in tuple(_made):
+                made.refresh()
+        except Exception as error:
+            report("following the global tracer provider", error)
 
-def _global_provider_was_set() -> None:
-    try:
-        for made in tuple(_made):
-            made.refresh()
-    except Exception as error:
-        report("following the global tracer provider", error)
+    # Applications import `set_tracer_provider` by name, so the function that is wrapped is the one that it calls.
+    if hasattr(trace, "_set_tracer_provider"):
+        wrap_function_wrapper(trace, "_set_tracer_provider", set_and_follow)

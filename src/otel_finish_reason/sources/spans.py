@@ -11,7 +11,7 @@ from ..otel import sdk
 from ..otel.open_spans import is_local_root
 from ..recording import entries
 from ..recording.recorder import Recorder, call_back
-from ..sinks.spans import Note
+from ..sinks.spans import note_on
 from .ended_spans import EndedSpans
 
 
@@ -30,7 +30,7 @@ class SpanSource:
             if traits.facts_on_parent and (parent := calls.spans.get(view.parent_id)) is not None:
                 facts, traits = _facts_on_parent(parent, facts) or found
             scope = self._scope_of(view) if entries.in_use else None
-            self._recorder.observe("span", view, facts, traits, resource=span._resource, scope=scope, span=span)
+            self._recorder.observe("span", view, facts, traits, span._resource, scope, span)
         else:
             self._read_other(view, attributes)
         # A vendor may hand a local parent to a stream's span as if it were remote.
@@ -54,15 +54,14 @@ class SpanSource:
     def _read_judged(self, span: Any, view: SpanView) -> None:
         """Take the record from a span that another processor has judged, as an exporter would."""
         recorder = self._recorder
-        note: Note | None = sdk.note_on(recorder.calls.spans.get(view.span_id) or span)
+        note = note_on(recorder.calls.spans.get(view.span_id) or span)
         if note is not None and note.judge is recorder.calls:
             return
         writes = recorder.file is not None and not (note and note.audit == recorder.path)
         if (callback := recorder.options.get("on_generation")) is not None or writes:
             ended = self._judged_elsewhere = self._judged_elsewhere or EndedSpans(recorder.policy)
             ended.policy, ended.file = recorder.policy, recorder.file if writes else None
-            view.service = sdk.service_of(span._resource)
-            ended.write(records := ended.add(view, is_local_root(span), note.seen if note else None))
+            ended.write(records := ended.add(span, view.attributes, note.seen if note else None))
             if callback is not None:
                 for record in records:
                     call_back(callback, record)

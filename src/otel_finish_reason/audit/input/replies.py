@@ -91,7 +91,9 @@ def facts_of(call: LoggedCall, asked: Facts | None) -> Facts:
 def record_of(call: LoggedCall, facts: Facts, policy: Policy) -> Record:
     """Give a call its record. It has no span, so its ids come from its content, and are the same on every reading."""
     digest = sha256(ascii((call.job_id, facts.response_id or call.reply)).encode()).digest()
-    record = derive(facts, policy, int.from_bytes(digest[:16], "big"), int.from_bytes(digest[16:24], "big"), 0, None)
+    record = derive(
+        facts, policy, trace_id=int.from_bytes(digest[:16], "big"), span_id=int.from_bytes(digest[16:24], "big")
+    )
     return msgspec.structs.replace(record, trace_id=None, ended_at=_time_of(call.reply))
 
 

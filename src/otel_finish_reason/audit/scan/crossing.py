@@ -40,15 +40,15 @@ class Crossing(msgspec.Struct, frozen=True, kw_only=True):
             return [], spans
         traces = set(self.traces)
         if self.services:
-            traces.update(summary.trace_id for summary in spans if summary.facts and summary.service in self.services)
+            traces.update(span.trace_id for span in spans if span.facts and span.service in self.services)
         if self.has_pending:
-            pending = {(summary.trace_id, summary.span_id) for summary in spans if summary.pending}
-            named = {(summary.trace_id, span_id) for summary in spans if summary.record for span_id in summary.joined}
+            pending = {(span.trace_id, span.span_id) for span in spans if span.pending}
+            named = {(span.trace_id, span_id) for span in spans if span.record for span_id in span.joined}
             traces.update(trace_id for trace_id, _ in pending ^ named)
         if not traces:
             return spans, []
-        alone = [summary for summary in spans if summary.trace_id not in traces]
-        return alone, [summary for summary in spans if summary.trace_id in traces]
+        alone = [span for span in spans if span.trace_id not in traces]
+        return alone, [span for span in spans if span.trace_id in traces]
 
 
 def find_crossing(spans: Spill, ranges: list[range], run: Map, folder: str | None) -> Crossing:
@@ -83,10 +83,10 @@ def _contents(spans: Spill, ranges: list[range]) -> Iterator[tuple[bytes]]:
 
 def _response_ids(spans: bytes) -> Spill:
     ids = Spill(None)
-    for summary in restored(spans, whole_traces=False, has_one_source=False):
-        if summary.facts is not None and (response_id := summary.facts.response_id):
+    for span in restored(spans, whole_traces=False, has_one_source=False):
+        if span.facts is not None and (response_id := span.facts.response_id):
             bucket = crc32(response_id.encode(errors="replace")) % BUCKETS
-            ids.add(bucket, (response_id, hex(summary.trace_id), summary.scope or summary.name))
+            ids.add(bucket, (response_id, hex(span.trace_id), span.scope or span.name))
     return ids
 
 

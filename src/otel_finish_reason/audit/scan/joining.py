@@ -107,7 +107,7 @@ class Joiner:
                 )
 
     def _joined_by_time(self) -> Iterator[Joined]:
-        spans = (summary for _, summary in self._by_time.merged())
+        spans = (span for _, span in self._by_time.merged())
         joined = join_in_order(slices(spans, SPANS_AT_ONCE), self._job.policy)
         return map(_in_input_order, slices(joined, SPANS_AT_ONCE))
 
@@ -128,19 +128,17 @@ def _join(task: _Task, job: Job) -> tuple[Joined, list[bytes]]:
     """Return the records of the traces that stand alone, and the spans of the others as a sorted run."""
     spans = restored(task.spans, whole_traces=task.whole_traces, has_one_source=task.has_one_source)
     if stored := set(unpacked(task.stored)):
-        for summary in spans:
-            if f"{summary.trace_id:x} {summary.span_id:x}" in stored:
+        for span in spans:
+            if f"{span.trace_id:x} {span.span_id:x}" in stored:
                 # The call is still joined, so that its other spans give no record either.
-                summary.place = _ALREADY_STORED
+                span.place = _ALREADY_STORED
     spans.sort(key=ending_order)
     alone, crossing = task.crossing.divide(spans)
-    return _in_input_order(join_in_order([alone], job.policy)), framed(
-        (ending_order(summary), summary) for summary in crossing
-    )
+    return _in_input_order(join_in_order([alone], job.policy)), framed((ending_order(span), span) for span in crossing)
 
 
 def _in_input_order(joined: Iterable[tuple[SpanSummary, Record]]) -> Joined:
-    found = [(summary.number, summary.place, record) for summary, record in joined if summary.place != _ALREADY_STORED]
+    found = [(span.number, span.place, record) for span, record in joined if span.place != _ALREADY_STORED]
     return sorted(found, key=itemgetter(0))
 
 

@@ -81,24 +81,20 @@ def spill_spans(rest: Rest, first_number: int, policy: Policy, spill: Spill, cou
 def restored(frames: bytes, *, whole_traces: bool, has_one_source: bool) -> list[SpanSummary]:
     """Return the spans that joining needs. In whole traces, each call gains the labels of the spans above it."""
     spans: list[Any] = unpacked(frames, _PackedSpanSummary)
-    calls = [summary for summary in spans if summary.facts is not None or summary.record is not None]
-    labelled = whole_traces and any(summary.labels for summary in spans if summary.facts is None)
-    by_id = {(summary.trace_id, summary.span_id): summary for summary in spans} if labelled else {}
-    for summary in calls:
-        if summary.record is not None:
-            record = Record(*summary.record)
-            summary.record = replace(record, violations=tuple(record.violations))
-        elif summary.facts.labels is None:
-            summary.facts.labels = _with_ancestors(summary, by_id) if labelled else summary.labels
+    calls = [span for span in spans if span.facts is not None or span.record is not None]
+    labelled = whole_traces and any(span.labels for span in spans if span.facts is None)
+    by_id = {(span.trace_id, span.span_id): span for span in spans} if labelled else {}
+    for span in calls:
+        if span.record is not None:
+            record = Record(*span.record)
+            span.record = replace(record, violations=tuple(record.violations))
+        elif span.facts.labels is None:
+            span.facts.labels = _with_ancestors(span, by_id) if labelled else span.labels
     # Other spans matter only between a call's span and one above it, or between two libraries' spans.
-    if (
-        whole_traces
-        and has_one_source
-        and {summary.parent_id for summary in spans}.isdisjoint([c.span_id for c in calls])
-    ):
+    if whole_traces and has_one_source and {span.parent_id for span in spans}.isdisjoint([c.span_id for c in calls]):
         spans = calls
-    for summary in spans:
-        summary.trace_id, summary.traits = int.from_bytes(summary.trace_id, "big"), summary.traits or ORDINARY
+    for span in spans:
+        span.trace_id, span.traits = int.from_bytes(span.trace_id, "big"), span.traits or ORDINARY
     return spans
 
 

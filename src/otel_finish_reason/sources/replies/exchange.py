@@ -6,12 +6,15 @@ raises but the application's own interrupt.
 
 from __future__ import annotations
 
+import json
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from copy import copy
 from threading import RLock
+from typing import Any
 from weakref import ref
 
+import msgspec
 from opentelemetry import context
 
 from ...calls.call import Call
@@ -20,16 +23,18 @@ from ...contract.facts import Facts
 from ...contract.record import Record
 from ...providers.values import Fields
 from ...recording import entries
-from ...recording.guard import TruncatedReply, stops
+from ...recording.guard import TruncatedReply, is_incomplete
 from ...runtime.faults import report
+from ...runtime.interrupts import pass_on_interrupt
 from ..registration import Target
 from .nomination import Nomination
-from .reader import ABANDONED, UNREADABLE, ReplyReader, error_name
+from .reader import ABANDONED, UNREADABLE, ReplyReader
 
 Decompress = Callable[[bytes], Iterable[bytes]]
+_encode = msgspec.json.encode
 
-_BATCH_BYTES = 48 * 2**10
-"""Chunks are read in batches, which costs a fraction of reading each between the application's own steps."""
+# Chunks are read in batches, which costs a fraction of reading each between the application's own steps.
+_BATCH_CHUNKS, _LARGE_CHUNK = 256, 8 * 2**10
 
 _MOST_ADDRESSES = 1024
 _model_addresses: OrderedDict[int, None] = OrderedDict()
@@ -41,14 +46,15 @@ class Exchange:
 
     cut: Record | None = None
     """The call's record, once that is known to be a cut which its guard stops."""
-    decompress: Decompress | None = None
-    """A client sets this where its chunks are still in the reply's `Content-Encoding`."""
     interruption: str | None = None
     """What stopped a read that can be tried again. If none is, that is what ended the call."""
+    owner: ref[object] | None = None
+    """What the application reads the reply through. The reference calls `abandon` if that is dropped."""
     _call: Call | None = None
     """None once the call is over."""
     _flushed: Facts | None = None
-    _unread_size = 0
+    _mark = b""
+    """A chunk that holds this may end the reply, and is read at once. Under a guard, every chunk is."""
 
     def __init__(self, target: Target, nomination: Nomination, url: object) -> None:
         self._scope = scope = entries.current_entry() if entries.in_use else None
@@ -62,49 +68,90 @@ class Exchange:
         self._lock = RLock()  # a flush or a shutdown reads from another thread
         self._unread: list[bytes] = []
         target.refresh()
-        self._target, self._recorder, self._context = target, target.processor.recorder, context.get_current()
-        self._call = self._begin(nomination.facts)
-
-    def abandon_with(self, owner: object) -> None:
-        """Abandon the reply if nothing is left that could read it through `owner`."""
-        self._owner: ref[object] | None = ref(owner, self._on_drop)
+        self._tracing, self._recorder, self._context = target.tracing, target.processor.recorder, context.get_current()
+        self._call = self._recorder.begin(
+            nomination.facts, self, within=self._context, tracing=self._tracing, scope=scope
+        )
 
     def read_head(self, status: int, headers: Fields) -> bool:
         """Return whether the body is wanted."""
         self.reader.read_head(status, headers)
         if self.reader.is_done:
             self.end()
+        elif not self.is_guarded and (headers.get("content-type") or "").startswith("application/json"):
+            self._mark = b"data:"  # a document can be read at its end, but some servers call their streams JSON
         return self._call is not None
 
     def feed(self, chunk: bytes) -> None:
         """Take the next bytes of the body."""
         try:
-            for piece in (chunk,) if self.decompress is None else self.decompress(chunk):
-                if self._call is None:
-                    return
-                self._unread.append(piece)
-                self._unread_size += len(piece)
-                for mark in self.reader.marks:
-                    # A guard has to know of the finish reason as soon as it comes. `find` is quicker than `in`.
-                    if piece.find(mark) >= 0 or self._unread_size >= _BATCH_BYTES or self.is_guarded:
-                        self._catch_up()
-                        break
+            self._unread.append(chunk)
+            if len(chunk) >= _LARGE_CHUNK or chunk.find(self._mark) >= 0 or len(self._unread) >= _BATCH_CHUNKS:
+                self._catch_up()
         except Exception as error:
             self.fail(error)
+
+    def feed_compressed(self, decompress: Decompress, chunk: bytes) -> None:
+        """Take the next bytes of a body that still has its `Content-Encoding`."""
+        try:
+            for piece in decompress(chunk) if self._call is not None else ():
+                self.feed(piece)
+                if self._call is None:
+                    break
+        except Exception as error:
+            self.fail(error)
+
+    def feed_event(self, event: dict[str, Any]) -> None:
+        """Take an event that a client has parsed. As a line of JSON it can wait, safe from the application."""
+        try:
+            # Bedrock's InvokeModel wraps the model's own JSON.
+            line = event["chunk"]["bytes"].replace(b"\n", b" ") if "chunk" in event else _encode(event)
+        except Exception as error:  # such as half of a surrogate pair
+            pass_on_interrupt(error)
+            line = json.dumps(event, default=str).encode()
+        self.feed(line + b"\n")
 
     def awaits_verdict(self) -> bool:
         """Tell whether what has been fed might be a cut reply that looks finished."""
         return self._call is not None and self.reader.may_be_ending()
 
-    def end(self, error: BaseException | None = None) -> None:
+    def end(self, error: BaseException | None = None, is_abandoned: bool = False) -> None:
         """Record the call, once. `error` is what stopped the reading, where the body did not just end."""
-        if self._call is not None:
-            self._end(None if error is None else error_name(error), is_abandoned=isinstance(error, GeneratorExit))
+        if (call := self._call) is None:
+            return
+        is_abandoned = is_abandoned or isinstance(error, GeneratorExit)
+        error_type = (
+            (self.interruption or ABANDONED) if is_abandoned else None if error is None else type(error).__name__
+        )
+        try:
+            with self._lock:
+                self._read_unread(is_last=True)
+                if self._call is None:
+                    return
+                facts = self.reader.facts(error_type)
+                self._call = self.owner = None
+            if self._flushed is not None:
+                # A flush can fall between a stop and the count that belies it. Two records are better than a lost cut.
+                policy = self._recorder.policy
+                if facts is None or judge(self._flushed, policy).truncated or not judge(facts, policy).truncated:
+                    return
+                call = self._recorder.begin(facts, self, within=self._context, tracing=self._tracing, scope=self._scope)
+            self._recorder.end(call, facts, within=self._context, tracing=self._tracing, is_abandoned=is_abandoned)
+        except Exception as fault:
+            report("recording a reply", fault)
+            self._call = None  # or a guard would wait for its verdict for ever
+        if self._address is not None and self.reader.is_known:
+            _model_addresses[self._address] = None
+            if len(_model_addresses) > _MOST_ADDRESSES:
+                _model_addresses.popitem(last=False)
+        if self.is_guarded and self._scope is not None and is_incomplete(call.main.verdict):
+            # Inside a `generation()` block the record itself comes later, so the guard is told now.
+            self.cut = record if self._scope.stop_for(record := call.main.record()) else None
 
-    def abandon(self) -> None:
+    def abandon(self, _owner: object = None) -> None:
         """The application has closed or dropped the reply, or is shutting down. This is safe in a finalizer."""
         if self._call is not None:
-            self._end(self.interruption or ABANDONED, is_abandoned=True)
+            self.end(is_abandoned=True)
 
     def flush(self) -> None:
         """Record the call if it has said how it ended. Under a guard the reader is already waiting for the verdict."""
@@ -114,7 +161,7 @@ class Exchange:
                 return
             self._flushed = facts = copy(self.reader.facts(None))
         if facts is not None:
-            self._record(call, facts, is_abandoned=False)
+            self._recorder.end(call, facts, within=self._context, tracing=self._tracing, is_abandoned=False)
 
     def fail(self, error: Exception) -> None:
         """Give up on a reply because of a fault of ours."""
@@ -122,63 +169,17 @@ class Exchange:
         self.reader.give_up(UNREADABLE)
         self.end()
 
-    def _on_drop(self, _owner: object) -> None:
-        self.abandon()
-
-    def _begin(self, facts: Facts) -> Call:
-        return self._recorder.begin(
-            facts, self, within=self._context, resource=self._target.resource, scope=self._scope
-        )
-
-    def _end(self, error_type: str | None, is_abandoned: bool) -> None:
-        try:
-            with self._lock:
-                self._read_unread(is_last=True)
-                if (call := self._call) is None:
-                    return
-                facts = self.reader.facts(error_type)
-                self._call = self._owner = self.decompress = None
-            if self._flushed is None:
-                self._record(call, facts, is_abandoned)
-            elif facts is not None and self._is_truncated(facts) and not self._is_truncated(self._flushed):
-                # The flush fell between a stop and the count that belies it. Two records are better than a lost cut.
-                self._record(self._begin(facts), facts, is_abandoned)
-        except Exception as fault:
-            report("recording a reply", fault)
-
-    def _record(self, call: Call, facts: Facts | None, is_abandoned: bool) -> None:
-        target, scope = self._target, self._scope
-        if self._address is not None and self.reader.is_known:
-            _model_addresses[self._address] = None
-            if len(_model_addresses) > _MOST_ADDRESSES:
-                _model_addresses.popitem(last=False)
-        seen = call.main
-        try:
-            self._recorder.end(
-                call,
-                facts,
-                within=self._context,
-                provider=target.provider,
-                tracer=target.tracer,
-                is_abandoned=is_abandoned,
-            )
-        finally:
-            if scope is not None and scope.guards and stops(scope.guards[-1].on_cut, seen.verdict):
-                self.cut = seen.record()
-                scope.stop_for(self.cut)  # inside a `generation()` block, the record itself comes later
-
-    def _is_truncated(self, facts: Facts) -> bool:
-        return judge(facts, self._recorder.policy).truncated
-
     def _catch_up(self) -> None:
         with self._lock:
             self._read_unread()
         if self.reader.is_done:
             self.end()
+        elif not self.is_guarded:
+            self._mark = self.reader.last_event_mark
 
     def _read_unread(self, is_last: bool = False) -> None:
         # The application's thread appends without the lock, so the list is never replaced.
-        chunks, self._unread_size = self._unread[:], 0
+        chunks = self._unread[:]
         del self._unread[: len(chunks)]
         if self._call is None or not (chunks or is_last):
             return

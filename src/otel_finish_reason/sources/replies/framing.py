@@ -63,10 +63,6 @@ class Framing:
         self._searched = 0
         """How far into a JSON array there is no finish reason."""
 
-    @property
-    def is_aws(self) -> bool:
-        return self._form is _Form.AWS_EVENTS
-
     def may_hide_ending(self) -> bool:
         """Tell whether bytes that have not made an event yet could show an application a finished reply."""
         if self._form is _Form.SERVER_SENT_EVENTS or self._form is _Form.JSON_LINES:

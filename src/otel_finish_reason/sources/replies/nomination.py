@@ -83,7 +83,7 @@ _ROUTES = (
 )
 _SUFFIXES = tuple(dict.fromkeys(route.suffix for route in _ROUTES))
 _ROUTES_BY_SUFFIX = {suffix: [route for route in _ROUTES if suffix.endswith(route.suffix)] for suffix in _SUFFIXES}
-_ANY_PATH = [_route("", Likelihood.POSSIBLE, "messages", "contents", "prompt max_tokens")]
+_ANY_PATH = _route("", Likelihood.POSSIBLE, "messages", "contents", "prompt max_tokens")
 
 # A request to a model has one of these among its first keys, so no more than its start is searched.
 _FIRST_KEYS = re.compile(rb'"(?:m(?:essages|odel|ax_tokens)|prompt|contents|s(?:ystem|tream)|tools)"')
@@ -102,20 +102,16 @@ def nominate(method: str, url: str, body: object) -> Nomination | None:
 
     `url` may be only the end of one. `body` is JSON as bytes, text or a dict, or else it is left unread.
     """
-    if method != "POST":
-        may_fetch = method == "GET" and ("/responses/" in url or "/interactions/" in url)
-        return _fetch(_path_of(url)) if may_fetch else None
-    path = _path_of(url)
+    if method != "POST" and not (method == "GET" and ("/responses/" in url or "/interactions/" in url)):
+        return None
+    path = url.partition("?")[0].rstrip("/")
+    if method == "GET":
+        return _fetch(path)
     if path.endswith(_SUFFIXES):
-        suffix = next(filter(path.endswith, _SUFFIXES))
-        return _nominate_post(path, _ROUTES_BY_SUFFIX[suffix], body)
+        return _nominate_post(path, _ROUTES_BY_SUFFIX[next(filter(path.endswith, _SUFFIXES))], body)
     if _starts_like_a_call(body):
         return _nominate_post(path, [], body)
     return _fetch(path.removesuffix("/cancel")) if path.endswith("/cancel") else None
-
-
-def _path_of(url: str) -> str:
-    return url.partition("?")[0].rstrip("/")
 
 
 def _fetch(path: str) -> Nomination | None:
@@ -134,12 +130,17 @@ def _nominate_post(path: str, routes: list[_Route], body: object) -> Nomination 
     is_text = isinstance(body, (bytes, bytearray, str))
     request: Any = parse(body, skim_request) if is_text else body  # type: ignore[arg-type]
     if type(request) is dict:
-        likelihood = _likelihood_of(request, routes) or _likelihood_of(request, _ANY_PATH)
+        for route in (*routes, _ANY_PATH):
+            if any(map(request.keys().__ge__, route.keys)):
+                break
+        else:
+            return None
+        likelihood = route.likelihood
     elif routes:  # an upload, which must not be read, or a body that is compressed
         likelihood, request = _SURE if routes[0].likelihood is _SURE and not is_text else Likelihood.POSSIBLE, {}
     else:
         return None
-    if likelihood is None or (likelihood is not _SURE and _COUNTS_TOKENS.search(path)):
+    if likelihood is not _SURE and _COUNTS_TOKENS.search(path):
         return None
 
     nomination = Nomination(facts := Facts(), likelihood, in_background=request.get("background") is True)
@@ -157,11 +158,3 @@ def _nominate_post(path: str, routes: list[_Route], body: object) -> Nomination 
     read_request(request, facts)
     nomination.asks_for_no_tokens = facts.max_tokens is None and asks_for_no_tokens(request)
     return nomination
-
-
-def _likelihood_of(request: dict[str, Any], routes: list[_Route]) -> Likelihood | None:
-    has_keys = request.keys().__ge__
-    for route in routes:
-        if any(map(has_keys, route.keys)):
-            return route.likelihood
-    return None

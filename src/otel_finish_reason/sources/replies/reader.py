@@ -8,7 +8,7 @@ from typing import Any
 
 from ...contract.facts import Facts
 from ...providers import bedrock_invoke
-from ...providers.registry import PROVIDERS
+from ...providers.registry import PROVIDERS, adapter_for
 from ...providers.reply import Reply, error_in
 from ...providers.values import Fields, parse
 from . import background
@@ -32,9 +32,7 @@ class ReplyReader:
     """Nothing that a record needs can follow."""
     is_known = False
     """An adapter has recognised it as a model's reply."""
-    marks: tuple[bytes, ...] = (b"",)
-    """A chunk that holds none of these does not end the reply, and can wait to be read."""
-    content_encoding: str | None = None
+    last_event_mark = b""
     _reply: Reply | None = None
     _framing: Framing | None = None
     _is_foreign = False
@@ -45,12 +43,11 @@ class ReplyReader:
 
     def __init__(self, nomination: Nomination) -> None:
         self._nomination = nomination
+        self._headers: Fields = {}
         self._start = None if nomination.likelihood is Likelihood.SURE else bytearray()
 
     def read_head(self, status: int, headers: Fields) -> None:
-        self.content_encoding = headers.get("content-encoding")
-        if (headers.get("content-type") or "").startswith("application/json"):
-            self.marks = (b"data:",)  # a document is read at its end, but some servers call their streams JSON
+        self._headers = headers
         if not 200 <= status < 300:
             self._nomination.facts.error_type = str(status)
             self._is_redirect = status in _REDIRECTS and headers.get("location") is not None
@@ -81,9 +78,6 @@ class ReplyReader:
         self._read_events(self._framing.feed(data))
         if is_last and not self.is_done:
             self._read_events(self._framing.end())
-        elif self._reply is not None and self.is_known:
-            # botocore raises for an exception in a stream and leaves the stream open, so nothing else would end it.
-            self.marks = (self._reply.last_event_mark, *[b"exception"][: self._framing.is_aws])
 
     def lose_text(self) -> None:
         """Note that some of the body could not be read."""
@@ -120,7 +114,7 @@ class ReplyReader:
             facts.content = None
             if not self._counts_without_reply(facts):
                 return None
-            if self.content_encoding:  # it may be in an encoding that we cannot undo
+            if self._headers.get("content-encoding"):  # it may be in an encoding that we cannot undo
                 facts.error_type = facts.error_type or UNREADABLE
             return facts
         if self._bedrock_counts:
@@ -147,16 +141,15 @@ class ReplyReader:
 
     def _recognise(self, event: dict[str, Any]) -> Reply | None:
         facts = self._nomination.facts
-        for adapter in PROVIDERS:
-            if adapter.recognises(event):
-                reply = self._reply = adapter(facts)
-                reply.transcript.text_known = not self._has_lost_text
-                self.is_known, self._start = True, None
-                if self._framing is not None:
-                    self._framing.deltas = adapter.deltas
-                    if not self._nomination.is_bedrock_invoke:  # an adapter's decoder would skip Bedrock's counts
-                        self._framing.decode = reply.decode
-                return reply
+        if adapter := adapter_for(event, PROVIDERS):
+            reply = self._reply = adapter(facts)
+            reply.transcript.text_known = not self._has_lost_text
+            self.is_known, self._start, self.last_event_mark = True, None, adapter.last_event_mark
+            if self._framing is not None:
+                self._framing.deltas = adapter.deltas
+                if not self._nomination.is_bedrock_invoke:  # an adapter's decoder would skip Bedrock's counts
+                    self._framing.decode = adapter.decode
+            return reply
         # Bedrock's error is the whole body of a 400, with nothing to mark it.
         if error := error_in(event) or (facts.error_type and event):
             self._reply, self.is_done = Reply(facts), True

@@ -8,13 +8,19 @@ finish reason. A whole reply then gets all its chunks, and a cut one `TruncatedR
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
+from functools import partial
+from typing import Any, TypeVar
+from weakref import ref
 
 from ...recording.guard import TruncatedReply
 from ...runtime.interrupts import pass_on_interrupt
 from . import framing
-from .exchange import Exchange
+from .exchange import Decompress, Exchange
 from .reader import TOO_LARGE
+
+T = TypeVar("T")
+_CHUNK_COST = 32  # a small chunk or a parsed event takes memory too
 
 
 class Relay:
@@ -22,52 +28,60 @@ class Relay:
 
     def __init__(self, exchange: Exchange) -> None:
         self.exchange = exchange
-        self.held: deque[bytes] = deque()
+        self.feed: Callable[[Any], None] = exchange.feed
+        """A client replaces this where its chunks are not plain bytes."""
+        self.held: deque[Any] = deque()
         """Chunks that the exchange has had and the application has not."""
         self._held_size = 0
-        exchange.abandon_with(self)
+        exchange.owner = ref(self, exchange.abandon)
+
+    def decompress_with(self, decompress: Decompress | None) -> None:
+        if decompress is not None:
+            self.feed = partial(self.exchange.feed_compressed, decompress)
 
     def pass_whole(self, body: bytes) -> None:
-        """Take a body that the client has read already. The caller goes on to `raise_if_cut`."""
-        self.exchange.feed(body)
+        """Take a body that the client has read already."""
+        self.feed(body)
         self.exchange.end()
 
-    def pass_on(self, chunks: Iterable[bytes], resumable: bool = False) -> Iterator[bytes]:
+    def pass_on(self, chunks: Iterable[T], resumable: bool = False) -> Iterator[T]:
         """Yield a body's chunks. `resumable`: a later loop can go on where this one stops."""
-        exchange, feed, source = self.exchange, self.exchange.feed, iter(chunks)
+        is_guarded, feed, source = self.exchange.is_guarded, self.feed, iter(chunks)
         try:
             if self.held:
                 yield from self.release()
             for chunk in source:
                 feed(chunk)
-                if exchange.is_guarded:
+                if is_guarded:
                     self.hold(chunk)
                     yield from self.release()
                 else:
                     yield chunk
-            exchange.end()
+            self.exchange.end()
         except BaseException as error:
             if isinstance(error, TruncatedReply) and hasattr(source, "close"):
                 source.close()  # the exception may be kept, and should not keep the connection with it
             yield from self._after(error, resumable)
             raise
-        if exchange.is_guarded:
+        if is_guarded:
             yield from self.release()
 
-    async def pass_on_async(self, chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
-        exchange, feed, source = self.exchange, self.exchange.feed, aiter(chunks)
+    async def pass_on_async(self, chunks: AsyncIterable[T], resumable: bool = False) -> AsyncIterator[T]:
+        is_guarded, feed, source = self.exchange.is_guarded, self.feed, aiter(chunks)
         try:
+            for released in self.release():
+                yield released
             async for chunk in source:
                 feed(chunk)
-                if exchange.is_guarded:
+                if is_guarded:
                     self.hold(chunk)
                     for released in self.release():
                         yield released
                 else:
                     yield chunk
-            exchange.end()
+            self.exchange.end()
         except BaseException as error:
-            for released in self._after(error, resumable=False):
+            for released in self._after(error, resumable):
                 yield released
             if isinstance(error, (GeneratorExit, TruncatedReply)) and hasattr(source, "aclose"):
                 await source.aclose()
@@ -75,26 +89,23 @@ class Relay:
         for released in self.release():
             yield released
 
-    def hold(self, chunk: bytes) -> None:
+    def hold(self, chunk: Any) -> None:
         """Keep a chunk that has been fed to the exchange, until `release`."""
-        self._held_size = len(chunk) + (self._held_size if self.held else 0)
+        self._held_size = len(chunk) + _CHUNK_COST + (self._held_size if self.held else 0)
         self.held.append(chunk)
         if self._held_size > framing.LARGEST_EVENT:
             self.exchange.reader.give_up(TOO_LARGE)
             self.exchange.end()
 
-    def release(self) -> Iterator[bytes]:
+    def release(self) -> Iterator[Any]:
         """Give up the held chunks, unless the verdict is still to come. Each stays held until it has been taken."""
-        self.raise_if_cut()
+        if self.exchange.cut is not None:
+            raise TruncatedReply(self.exchange.cut)
         if not (self.exchange.is_guarded and self.exchange.awaits_verdict()):
             while self.held:
                 yield self.held.popleft()
 
-    def raise_if_cut(self) -> None:
-        if self.exchange.cut is not None:
-            raise TruncatedReply(self.exchange.cut)
-
-    def _after(self, error: BaseException, resumable: bool) -> Iterable[bytes]:
+    def _after(self, error: BaseException, resumable: bool) -> Iterable[Any]:
         """End the call for what has stopped a loop. Return the chunks that the application is to get before it."""
         if not (resumable and isinstance(error, GeneratorExit)):
             self.exchange.end(error)

@@ -40,8 +40,8 @@ class SizedReads:
         self.relay = relay
         self.surplus = bytearray()
         """Bytes that the relay has released, and that no read has taken yet."""
-        self.received = 0
-        """How many bytes have been read from the client."""
+        self.received = self.given = 0
+        """How many bytes we have had from the client, and the application from us."""
         self._has_ended = False
         self._failure: Exception | None = None
 
@@ -49,11 +49,6 @@ class SizedReads:
     def is_ahead(self) -> bool:
         """Whether we have read more from the client than the application has from us."""
         return bool(self.relay.held or self.surplus or self._failure)
-
-    @property
-    def position(self) -> int:
-        """How many bytes the application has had."""
-        return self.received - len(self.surplus) - sum(map(len, self.relay.held))
 
     def put_surplus_back(self) -> None:
         """Leave the surplus to a loop over the relay."""
@@ -102,12 +97,13 @@ class SizedReads:
     def after_chunk(self, chunk: bytes, takes: Size, is_last: bool) -> bytes | None:
         """Take what the client has read. Return the result of the application's read, if there is one yet."""
         relay, exchange = self.relay, self.relay.exchange
-        exchange.feed(chunk)
+        relay.feed(chunk)
         self.received += len(chunk)
         if is_last:
             self._has_ended = True
             exchange.end()
         if not (relay.held or self.surplus or (exchange.is_guarded and (exchange.cut or exchange.awaits_verdict()))):
+            self.given += len(chunk)
             return chunk
         relay.hold(chunk)
         return self.take(takes)
@@ -125,6 +121,7 @@ class SizedReads:
                 return None
         data = bytes(surplus[:size])
         del surplus[:size]
+        self.given += len(data)
         return data
 
     def _after_error(self, error: BaseException, takes: Size) -> bytes | None:

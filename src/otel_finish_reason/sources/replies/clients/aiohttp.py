@@ -49,11 +49,10 @@ def _read_request(session: Any, args: Arguments, kwargs: Keywords) -> Request:
 
 
 def watch(request: Request, response: Any) -> None:
-    exchange = request.relay.exchange
-    if not exchange.read_head(response.status, response.headers):
+    if not request.relay.exchange.read_head(response.status, response.headers):
         return
     if not request.is_decompressed:
-        exchange.decompress = decompressor(exchange.reader.content_encoding)
+        request.relay.decompress_with(decompressor(response.headers.get("content-encoding")))
     if response._body is None:
         response.content = _Tap(response.content, request.relay)
     else:  # a middleware or a mock has read it
@@ -95,14 +94,12 @@ class _Tap(ObjectProxy):  # type: ignore[type-arg]
 
     async def readchunk(self) -> tuple[bytes, bool]:
         reads, ends = self._self_reads, self._self_chunk_ends
-
-        def rest_of_chunk(surplus: bytearray) -> int | None:
-            return up_to(ends[0] - reads.position if ends else None)(surplus)
-
-        while ends and ends[0] <= reads.position:
+        while ends and ends[0] <= reads.given:
             ends.popleft()
-        data = await self._read(rest_of_chunk, self._read_chunk)
-        return data, reads.position in ends
+        data = await self._read(
+            lambda surplus: up_to(ends[0] - reads.given if ends else None)(surplus), self._read_chunk
+        )
+        return data, reads.given in ends
 
     def read_nowait(self, n: int = -1) -> bytes:
         reader, reads = self.__wrapped__, self._self_reads
@@ -112,6 +109,7 @@ class _Tap(ObjectProxy):  # type: ignore[type-arg]
 
     def unread_data(self, data: bytes) -> None:
         self._self_reads.surplus[:0] = data
+        self._self_reads.given -= len(data)
 
     def at_eof(self) -> bool:
         return bool(self.__wrapped__.at_eof()) and not self._self_reads.is_ahead

@@ -34,7 +34,7 @@ class Hook(NamedTuple):
 
 
 class Request(msgspec.Struct, weakref=True):
-    """What a client is about to send. As a context manager, it stands around the sending."""
+    """What a client is about to send."""
 
     method: str
     path: str
@@ -43,19 +43,11 @@ class Request(msgspec.Struct, weakref=True):
     body: object
     is_decompressed: bool = True
     """False where the client has been told to leave the reply's `Content-Encoding` on."""
+    is_being_sent: bool = True
     relay: Any = None
-    """Its `Relay`, while it is being sent."""
+    """Its `Relay`, once it has been nominated."""
     outer: ref[Request] | None = None
-
-    def __enter__(self) -> None:
-        _sending.set(ref(self))
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        relay, self.relay = self.relay, None
-        if kind is not GeneratorExit:  # then a finalizer is closing a task, in some other code's context
-            _sending.set(self.outer)
-        if error is not None:
-            relay.exchange.end(error)
+    """The model call, if any, that was being sent when this one began."""
 
 
 _sending: ContextVar[ref[Request] | None] = ContextVar("finish_reason_sending", default=None)
@@ -73,23 +65,34 @@ class Client(NamedTuple):
     def send(self, wrapped: Any, instance: Any, args: Arguments, kwargs: Keywords) -> Any:
         if (request := self._begin(instance, args, kwargs)) is None:
             return wrapped(*args, **kwargs)
-        with request:
-            return self._hand_over(request, wrapped(*args, **kwargs))
+        try:
+            _sending.set(ref(request))
+            response = wrapped(*args, **kwargs)
+        except BaseException as error:
+            self._finish(request, None, error)
+            raise
+        return self._finish(request, response, None)
 
     async def send_async(self, wrapped: Any, instance: Any, args: Arguments, kwargs: Keywords) -> Any:
         if (request := self._begin(instance, args, kwargs)) is None:
             return await wrapped(*args, **kwargs)
-        with request:
-            return self._hand_over(request, await wrapped(*args, **kwargs))
+        try:
+            _sending.set(ref(request))
+            response = await wrapped(*args, **kwargs)
+        except BaseException as error:
+            self._finish(request, None, error)
+            raise
+        return self._finish(request, response, None)
 
     def _begin(self, instance: Any, args: Arguments, kwargs: Keywords) -> Request | None:
         """Return the request if it may be a model call, unless it is excluded or a hook above is reading it."""
         try:
             if (target := registration.target) is None or not (request := self.read_request(instance, args, kwargs)):
                 return None
-            request.outer = _sending.get()
-            if (outer := request.outer and request.outer()) and outer.relay and _carries_on(request, outer):
-                return None
+            if (outer := (sending := _sending.get()) and sending()) and outer.is_being_sent:
+                if _carries_on(request, outer):
+                    return None
+                request.outer = sending
             if (nomination := nominate(request.method, request.path, request.body)) is None:
                 return None
             if target.excluded_urls is not None and target.excluded_urls.search(str(request.url)):
@@ -102,13 +105,21 @@ class Client(NamedTuple):
             report("reading a request", error)
             return None
 
-    def _hand_over(self, request: Request, response: Any) -> Any:
+    def _finish(self, request: Request, response: Any, error: BaseException | None) -> Any:
+        """The sending is over. Return the response, unless it is a cut one that has been read already."""
+        request.is_being_sent, exchange = False, request.relay.exchange
+        # On a GeneratorExit a finalizer is closing the task, in some other code's context.
+        if request.outer is not None and not isinstance(error, GeneratorExit):
+            _sending.set(request.outer)
         try:
-            self.watch(request, response)
-        except Exception as error:
-            request.relay.exchange.fail(error)
-        if request.relay.exchange.is_guarded:
-            request.relay.raise_if_cut()
+            if error is None:
+                self.watch(request, response)
+            else:
+                exchange.end(error)
+        except Exception as fault:
+            exchange.fail(fault)
+        if exchange.cut is not None and error is None:
+            raise TruncatedReply(exchange.cut)
         return response
 
 

@@ -27,20 +27,19 @@ def _read_request(_client: object, args: Arguments, kwargs: Keywords) -> Request
 
 
 def watch(request: Request, response: Any) -> None:
-    exchange = request.relay.exchange
-    if not exchange.read_head(response.status_code, response.headers):
+    if not request.relay.exchange.read_head(response.status_code, response.headers):
         return
     if hasattr(response, "_content"):  # an event hook or a mock has read it
         request.relay.pass_whole(response.content)
         return
-    if encoding := exchange.reader.content_encoding:
-        exchange.decompress = _decompressor(response, encoding)
+    if "content-encoding" in response.headers:
+        request.relay.decompress_with(_decompressor(response))
     response.stream = _tap_class(response.stream.__class__)(response.stream, request.relay)
 
 
-def _decompressor(response: Any, encoding: str) -> Decompress:
+def _decompressor(response: Any) -> Decompress:
     """Use a decoder of the client's, so that we can read exactly what it can."""
-    twin = type(response)(200, headers={"content-encoding": encoding}, stream=response.stream)
+    twin = type(response)(200, headers=response.headers, stream=response.stream)
     decode = twin._get_content_decoder().decode
 
     def decompress(chunk: bytes) -> Iterable[bytes]:

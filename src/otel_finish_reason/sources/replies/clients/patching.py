@@ -19,7 +19,7 @@ _CLIENTS = {
     "requests.sessions": "requests",
     "aiohttp.client": "aiohttp",
     "botocore.endpoint": "botocore",
-    "aiobotocore.endpoint": "aiobotocore",
+    "aiobotocore.endpoint": "botocore",
     "lm15.transports": "lm15",
     "dspy._vendor.lm15.transports": "lm15",
 }

@@ -25,22 +25,19 @@ class _FileTap(ObjectProxy):  # type: ignore[type-arg]
     def __init__(self, body: Any, relay: Relay) -> None:
         super().__init__(body)
         self._self_reads = SizedReads(relay)
-        self._self_decoding: tuple[object, ...] | None = None
+        self._self_options: dict[str, Any] | None = None
         """The `decode_content` of the first read, if it gave one. urllib3 does not allow a later read another."""
 
     def read(self, amt: int | None = None, *args: Any, **kwargs: Any) -> bytes:
-        read = partial(self.__wrapped__.read, amt, *args, **kwargs)
-        self._note_decoding(*args[:1] or [kwargs.get("decode_content")])
+        read = self._native("read", amt, *args, **kwargs)
         return read() if amt == 0 else self._read(exactly(amt), read, to_the_end=amt is None or amt < 0)
 
-    def read1(self, *args: Any, **kwargs: Any) -> bytes:
-        read, amt = partial(self.__wrapped__.read1, *args, **kwargs), args[0] if args else kwargs.get("amt")
-        self._note_decoding(*args[1:2] or [kwargs.get("decode_content")])
+    def read1(self, amt: int = -1, *args: Any, **kwargs: Any) -> bytes:
+        read = self._native("read1", amt, *args, **kwargs)
         return read() if amt == 0 else self._read(up_to(amt), read)
 
     def readline(self, size: int | None = -1) -> bytes:
-        self._note_decoding(None)
-        return b"" if size == 0 else self._read(through(b"\n", size), partial(self.__wrapped__.readline, size))
+        return b"" if size == 0 else self._read(through(b"\n", size), self._native("readline", size))
 
     def readlines(self, hint: int = -1) -> list[bytes]:
         lines, size = [], 0
@@ -56,7 +53,7 @@ class _FileTap(ObjectProxy):  # type: ignore[type-arg]
         return len(data)
 
     def __iter__(self) -> Iterator[bytes]:
-        self._note_decoding(True)
+        self._note_decoding(hasattr(self.__wrapped__, "stream") or None)  # urllib3 always decodes its lines
         return self._pass_on(self.__wrapped__)
 
     def __next__(self) -> bytes:
@@ -80,16 +77,24 @@ class _FileTap(ObjectProxy):  # type: ignore[type-arg]
         self._self_reads.close()
         self.__wrapped__.close()
 
-    def _note_decoding(self, decode_content: object) -> None:
-        """A plain file has no such option, and is taken as it comes."""
+    def _native(self, method: str, *args: Any, **kwargs: Any) -> Callable[[], Any]:
+        """Return a read of the body itself. In each of urllib3's, `decode_content` is the second parameter."""
+        self._note_decoding(args[1] if len(args) > 1 else kwargs.get("decode_content"))
+        return partial(getattr(self.__wrapped__, method), *args, **kwargs)
+
+    def _note_decoding(self, decode_content: bool | None) -> None:
+        if self._self_options is None:
+            self._self_options = {} if decode_content is None else {"decode_content": decode_content}
+            if not self._self_options.get("decode_content", getattr(self.__wrapped__, "decode_content", True)):
+                self._self_reads.relay.decompress_with(decompressor(self.__wrapped__.headers.get("content-encoding")))
 
     def _read(self, takes: Size, read: Callable[[], bytes], to_the_end: bool = False) -> bytes:
         return self._self_reads.read(takes, read, self._read_available, to_the_end)
 
     def _read_available(self) -> bytes:
-        body, decoding = self.__wrapped__, self._self_decoding or ()
         # Before urllib3 2.2 there is no `read1`, and a larger `read` could wait for bytes beyond the verdict.
-        return body.read1(_CHUNK, *decoding) if hasattr(body, "read1") else body.read(1, *decoding)  # type: ignore[no-any-return]
+        method, size = ("read1", _CHUNK) if hasattr(self.__wrapped__, "read1") else ("read", 1)
+        return bytes(getattr(self.__wrapped__, method)(size, **self._self_options or {}))
 
     def _pass_on(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         self._self_reads.put_surplus_back()
@@ -100,12 +105,10 @@ class _ResponseTap(_FileTap):
     _self_data: bytes | None = None
 
     def stream(self, *args: Any, **kwargs: Any) -> Iterator[bytes]:
-        self._note_decoding(*args[1:2] or [kwargs.get("decode_content")])
-        return self._pass_on(self.__wrapped__.stream(*args, **kwargs))
+        return self._pass_on(self._native("stream", *args, **kwargs)())
 
     def read_chunked(self, *args: Any, **kwargs: Any) -> Iterator[bytes]:
-        self._note_decoding(*args[1:2] or [kwargs.get("decode_content")])
-        return self._pass_on(self.__wrapped__.read_chunked(*args, **kwargs))
+        return self._pass_on(self._native("read_chunked", *args, **kwargs)())
 
     @property
     def data(self) -> bytes:
@@ -119,10 +122,3 @@ class _ResponseTap(_FileTap):
 
     def isclosed(self) -> bool:
         return bool(self.__wrapped__.isclosed()) and not self._self_reads.is_ahead
-
-    def _note_decoding(self, decode_content: object) -> None:
-        if self._self_decoding is None:
-            self._self_decoding = () if decode_content is None else (decode_content,)
-            if not (getattr(self.__wrapped__, "decode_content", True) if decode_content is None else decode_content):
-                exchange = self._self_reads.relay.exchange
-                exchange.decompress = decompressor(exchange.reader.content_encoding)
