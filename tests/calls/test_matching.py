@@ -53,6 +53,16 @@ def test_unless_the_library_is_known_to_rewrite_it():
     assert calls_among(observed("stop", parent=PARENT, output=12), outer) == 1
 
 
+def test_a_span_that_ends_before_its_stream_is_read_still_overlaps_what_comes_later():
+    early = observed("stop", output=12, traits=Traits(ends_early=True))
+    assert calls_among(early, observed("stop", output=12, library="other", times=(2, 3))) == 1
+
+
+def test_an_overlap_is_found_behind_calls_that_were_recorded_later_but_ended_earlier():
+    long, short = observed("stop", output=12, times=(0, 9)), observed("stop", output=5, times=(0, 1))
+    assert calls_among(long, short, observed("stop", output=12, library="other", times=(5, 9))) == 2
+
+
 def test_a_cut_is_never_joined_to_a_record_that_shows_none():
     assert calls_among(observed("stop", id="r1", parent=PARENT), observed("length", id="r1", span_id=PARENT)) == 2
 

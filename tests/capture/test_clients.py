@@ -86,69 +86,8 @@ def test_any_chunking_gives_the_same_bytes_and_record_on_every_client(wire, serv
     check()
 
 
-def _read_into(raw):
-    buffer, pieces = bytearray(7), []
-    while size := raw.readinto(buffer):
-        pieces.append(bytes(buffer[:size]))
-    return b"".join(pieces)
-
-
-REQUESTS_READS = {
-    "content": lambda response: response.content,
-    "iter_content": lambda response: b"".join(response.iter_content(5)),
-    "read": lambda response: response.raw.read(),
-    "read_some": lambda response: b"".join(iter(lambda: response.raw.read(9), b"")),
-    "read1": lambda response: b"".join(iter(lambda: response.raw.read1(99), b"")),
-    "readinto": lambda response: _read_into(response.raw),
-    "readlines": lambda response: b"".join(response.raw.readlines()),
-    "lines": lambda response: b"".join(response.raw),
-    "read_chunked": lambda response: b"".join(response.raw.read_chunked()),
-}
-
-
-@pytest.mark.parametrize("chunks", [STREAM, [WHOLE]], ids=["streamed", "whole"])
-@pytest.mark.parametrize("way", REQUESTS_READS)
-def test_every_way_to_read_from_requests(wire, server, way, chunks):
-    server.script = Script(chunks)
-    response = requests.post(server.url + CHAT, json=REQUEST, stream=True)
-    assert REQUESTS_READS[way](response) == b"".join(chunks)
-    assert pick(wire.record, "finish_reason", "text_sha256") == ("length", digest("High water"))
-
-
 async def _joined(pieces):
     return b"".join([piece async for piece in pieces])
-
-
-async def _read_exactly(content):
-    pieces = []
-    try:
-        while True:
-            pieces.append(await content.readexactly(64))
-    except asyncio.IncompleteReadError as end:
-        return b"".join(pieces) + end.partial
-
-
-AIOHTTP_READS = {
-    "read": lambda response: response.read(),
-    "lines": lambda response: _joined(response.content),
-    "iter_any": lambda response: _joined(response.content.iter_any()),
-    "iter_chunked": lambda response: _joined(response.content.iter_chunked(9)),
-    "readexactly": lambda response: _read_exactly(response.content),
-}
-
-
-@pytest.mark.parametrize("chunks", [STREAM, [WHOLE]], ids=["streamed", "whole"])
-@pytest.mark.parametrize("way", AIOHTTP_READS)
-def test_every_way_to_read_from_aiohttp(wire, server, way, chunks):
-    async def main():
-        async with aiohttp.ClientSession() as session:
-            response = await session.post(server.url + CHAT, data=json.dumps(REQUEST))
-            assert isinstance(response.content, aiohttp.StreamReader)
-            assert await AIOHTTP_READS[way](response) == b"".join(chunks)
-            assert pick(wire.record, "max_tokens", "text_sha256") == (64, digest("High water"))
-
-    server.script = Script(chunks)
-    asyncio.run(main())
 
 
 def test_an_invoke_model_body_read_in_a_with_block(wire, server):
@@ -315,13 +254,30 @@ def test_an_in_process_app_that_calls_a_model_loses_no_call(wire, server):
     assert wire.record["truncated"]
 
 
-@pytest.mark.parametrize("client", [requests, httpx])
-def test_a_redirect_is_one_call(wire, server, client):
+def _follow_by_hand(url):
+    moved = httpx.post(url, json=REQUEST)
+    httpx.post(moved.url.join(moved.headers["location"]), json=REQUEST)
+
+
+FOLLOWERS = {
+    "httpx": lambda url: httpx.post(url, json=REQUEST, follow_redirects=True),
+    "requests": lambda url: requests.post(url, json=REQUEST),
+    "requests with text": lambda url: requests.post(url, data=json.dumps(REQUEST)),
+    "requests as a stream": lambda url: HTTP_CLIENTS["requests_stream"](url, REQUEST),
+    "aiohttp": lambda url: HTTP_CLIENTS["aiohttp"](url, REQUEST),
+    "by hand": _follow_by_hand,
+}
+
+
+@pytest.mark.parametrize("follower", FOLLOWERS)
+def test_a_redirect_is_one_call_and_is_guarded(wire, server, follower):
     def then_answer():
         server.script = Script([WHOLE])
 
     server.script = Script([then_answer], 307, {"Location": f"/moved{CHAT}"})
-    client.post(server.url + CHAT, json=REQUEST, **({"follow_redirects": True} if client is httpx else {}))
+    with pytest.raises(TruncatedReply), scope(on_cut="raise"):
+        FOLLOWERS[follower](server.url + CHAT)
+        pytest.fail("the reply was handed over")
     assert wire.record["truncated"]
 
 

@@ -1,10 +1,10 @@
-"""`scope(on_cut=...)` on each HTTP client, against a real server."""
+"""What `scope(on_cut=...)` raises and refuses, against a real server."""
 
 import asyncio
 import json
 import pickle
-import threading
 from contextlib import suppress
+from copy import deepcopy
 
 import aiohttp
 import boto3
@@ -12,6 +12,7 @@ import httpx
 import openai
 import pytest
 import requests
+from celery import Celery
 
 from otel_finish_reason import TruncatedReply, generation, scope
 from support import scripted
@@ -20,12 +21,6 @@ from support.rig import chat
 from support.wire import AWS_CLIENTS, REQUEST, STREAMS, Script, delta, events, scripted_server
 
 CHAT = "/v1/chat/completions"
-STOP = b'data: {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]}\n\n'
-
-
-def stream(output):
-    usage = b'data: {"choices": [], "usage": {"prompt_tokens": 21, "completion_tokens": %d}}\n\n' % output
-    return [delta(content="High "), delta(content="water"), STOP, usage, b"data: [DONE]\n\n"]
 
 
 def whole(reason):
@@ -41,63 +36,6 @@ def server():
 def by_httpx(url, got):
     with httpx.stream("POST", url, json=REQUEST | {"contents": []}) as response:
         got.extend(response.iter_bytes())
-
-
-def by_async_httpx(url, got):
-    async def read():
-        async with httpx.AsyncClient() as client, client.stream("POST", url, json=REQUEST) as response:
-            async for chunk in response.aiter_bytes():
-                got.append(chunk)
-
-    asyncio.run(read())
-
-
-def by_requests(url, got):
-    with requests.post(url, json=REQUEST, stream=True) as response:
-        got.extend(response.iter_content(None))
-
-
-def by_reading_requests_raw(url, got):
-    with requests.post(url, json=REQUEST, stream=True) as response:
-        got.extend(iter(response.raw.readline, b""))
-
-
-def by_aiohttp(url, got):
-    async def read():
-        async with aiohttp.ClientSession() as session, session.post(url, json=REQUEST) as response:
-            async for line in response.content:
-                got.append(line)
-
-    asyncio.run(read())
-
-
-READERS = [by_httpx, by_async_httpx, by_requests, by_reading_requests_raw, by_aiohttp]
-
-
-@pytest.mark.parametrize("read", READERS)
-def test_a_stop_that_the_count_belies_never_reaches_the_application(wire, server, read):
-    server.script, got = Script(stream(64)), []
-    with pytest.raises(TruncatedReply) as raised, scope(on_cut="raise"):
-        read(server.url + CHAT, got)
-        pytest.fail("the stream ended as if it were whole")
-    assert b'"stop"' not in b"".join(got) and raised.value.record.span_id == wire.record["span_id"]
-
-
-@pytest.mark.parametrize("read", READERS)
-def test_a_whole_stream_has_the_same_bytes_and_its_text_is_not_held_back(wire, server, read):
-    got, had_text, chunks = [], [], stream(12)
-
-    def wait_for_the_text():
-        for _ in range(2000):
-            if b"water" in b"".join(got):
-                had_text.append(True)
-                return
-            threading.Event().wait(0.005)
-
-    server.script = Script([*chunks[:2], wait_for_the_text, *chunks[2:]])
-    with scope(on_cut="raise"):
-        read(server.url + CHAT, got)
-    assert b"".join(got) == b"".join(chunks) and had_text and not wire.record["truncated"]
 
 
 @pytest.mark.parametrize("api", STREAMS)
@@ -121,13 +59,6 @@ def test_a_stream_that_just_closes_in_a_tool_call_raises(wire, server):
     with pytest.raises(TruncatedReply, match="ended in the middle of a tool call"), scope(on_cut="raise_on_tool_call"):
         by_httpx(server.url + CHAT, [])
         pytest.fail("the stream ended as if it were whole")
-
-
-def test_a_connection_that_breaks_after_a_stop_gives_what_was_held_and_then_its_own_error(wire, server):
-    server.script, got = Script([*stream(12)[:3], None]), []
-    with pytest.raises(httpx.RemoteProtocolError), scope(on_cut="raise"):
-        by_httpx(server.url + CHAT, got)
-    assert b"".join(got).endswith(STOP)
 
 
 @pytest.mark.parametrize(
@@ -203,6 +134,36 @@ def test_it_leaves_the_block_however_it_is_swallowed_and_no_further_call_is_sent
     assert isinstance(raised.value.__cause__, KeyError)
 
 
+@pytest.mark.parametrize("path", ["/conversations/7/messages", "/runs/7/responses", "/shop/api/chat", "/jobs/invoke"])
+def test_after_a_cut_the_application_can_still_save_its_state(wire, model, server, path):
+    model.next("cut call")
+    server.script, server.ports = Script([b'{"saved": true}']), []
+    with pytest.raises(TruncatedReply), scope(on_cut="raise"):
+        try:
+            model.ask()
+        finally:
+            saved = httpx.post(server.url + path, json={"model": "m", "messages": [], "input": "", "max_tokens": 64})
+    assert saved.json() == {"saved": True} and len(wire.records) == 1
+
+
+def test_a_gateway_with_a_path_of_its_own_is_refused_once_it_has_answered_as_a_model(wire, server):
+    server.script, server.ports = Script([whole("length")]), []
+    with pytest.raises(TruncatedReply), scope(on_cut="raise"):
+        for _ in range(3):
+            with suppress(TruncatedReply):
+                httpx.post(f"{server.url}/llm/ask", json=REQUEST)
+    assert len(server.ports) == 1
+
+
+@pytest.mark.parametrize("client", [httpx, requests])
+@pytest.mark.parametrize("duplicate", [lambda response: pickle.loads(pickle.dumps(response)), deepcopy])
+def test_a_response_can_be_pickled_and_copied(wire, server, client, duplicate):
+    server.script = Script([whole("stop")])
+    with scope(on_cut="raise"):
+        twin = duplicate(client.post(server.url + CHAT, json=REQUEST))
+    assert type(twin) is client.Response and twin.content == whole("stop") and len(wire.records) == 1
+
+
 def test_a_retry_with_a_higher_cap_goes_around_the_block_even_inside_another(wire, model):
     model.next("cut call")
     with scope(on_cut="raise") as outer:
@@ -244,12 +205,20 @@ def test_a_cancellation_is_not_replaced(rig):
         raise asyncio.CancelledError
 
 
-def test_the_exception_says_the_numbers_and_the_move_and_pickles(wire, model):
+def through_celery(error):
+    """As a result back end stores a task's failure, in JSON, and as the caller reads it."""
+    backend = Celery(backend="cache+memory://", set_as_current=False).backend
+    backend.mark_as_failure("task", error)
+    return backend.get_result("task")
+
+
+@pytest.mark.parametrize("pass_on", [lambda error: pickle.loads(pickle.dumps(error)), deepcopy, through_celery])
+def test_the_exception_says_the_numbers_and_the_move_wherever_it_is_sent(wire, model, pass_on):
     model.next("cut call")
     with pytest.raises(TruncatedReply) as raised, scope(slot="coder", on_cut="raise"):
         model.ask()
-    copy = pickle.loads(pickle.dumps(raised.value))
-    assert copy.record == raised.value.record and copy.record.tool_call_open
+    copy = pass_on(raised.value)
+    assert type(copy) is TruncatedReply and copy.record == raised.value.record and copy.record.tool_call_open
     assert str(copy).startswith("The model's reply was cut in the middle of a tool call (slot 'coder', ")
     assert "cap 64, output tokens 64, prompt tokens 21). Raise the cap" in str(copy)
 

@@ -144,6 +144,14 @@ def test_an_error_event_is_a_failed_call(wire, httpx, api, event, error):
     assert pick(wire.record, "finish_reason", "error_type", "violations") == ("unknown", error, None)
 
 
+def test_a_servers_error_code_is_stored_only_if_it_looks_like_one(wire, httpx):
+    codes = ["context_length_exceeded", "ThrottlingException", "invalid-request", "Throttling.RateQuota", "50001"]
+    others = ["Bad prompt: my diagnosis is", "sk-proj-4fQ9x2Lk81Zt", "ann@example.com", "4111111111111111", "ключ"]
+    for code in (*codes, *others):
+        fetch(httpx, [delta(content="High"), b"data: %s\n\n" % json.dumps({"error": {"code": code}}).encode()])
+    assert [record["error_type"] for record in wire.records] == [*codes, *["_OTHER"] * len(others)]
+
+
 @pytest.mark.parametrize(
     ("chunks", "text"),
     [

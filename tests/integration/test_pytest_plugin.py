@@ -81,3 +81,29 @@ def test_nothing_is_loaded():
 
 def ask("""
     assert failures(tmp_path, SUITE.replace("\ndef ask(", unused), expect=0) == {}
+
+
+def test_a_strict_suite_starts_where_the_package_was_imported_before_pytest(tmp_path):
+    (tmp_path / "test_suite.py").write_text("def test_sum():\n    assert 1 + 1 == 2\n")
+    source = "import otel_finish_reason, pytest, sys; sys.exit(pytest.main(['-W', 'error']))"
+    assert "1 passed" in run([sys.executable, "-c", source], cwd=tmp_path).stdout
+
+
+def test_a_cut_in_a_fixtures_teardown_fails(tmp_path):
+    suite = (
+        SUITE[: SUITE.index("def test_whole")]
+        + """
+@pytest.fixture
+def summarised():
+    yield
+    ask("length")
+
+def test_first(summarised):
+    ask("stop")
+
+def test_next():
+    ask("stop")
+"""
+    )
+    ((name, (kind, text)),) = failures(tmp_path, suite, "--fail-on-cut", expect=1).items()
+    assert (name, kind) == ("test_first", "error") and "cap 64, output tokens 64" in text

@@ -77,6 +77,16 @@ def test_slots_past_the_limit_share_a_series(make_rig, meters, monkeypatch):
     assert meters.counts("generation.calls", "slot") == {("0",): 1, ("1",): 1, ("2",): 1, ("(other)",): 7}
 
 
+def test_a_slot_that_has_a_series_keeps_its_cuts_past_the_limit(make_rig, meters, monkeypatch):
+    monkeypatch.setattr(metrics, "MOST_SERIES", 3)
+    rig = make_rig(meter_provider=meters.provider)
+    for slot, reason in [("coder", "stop"), *((number, "stop") for number in range(10)), *[("coder", "length")] * 5]:
+        with scope(slot=slot):
+            rig.emit(chat(reason))
+    assert meters.counts("generation.truncated.calls", "slot") == {("coder",): 5}
+    assert meters.counts("generation.calls", "slot", "reason")["coder", "length"] == 5
+
+
 def test_the_global_provider_may_be_set_later():
     source = """
         from opentelemetry import metrics

@@ -5,13 +5,14 @@ import gc
 import inspect
 import signal
 import sys
+import threading
 from contextlib import contextmanager
 from itertools import count
 
 import httpx
 import pytest
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
-from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from otel_finish_reason import generation, instrument, scope
@@ -106,6 +107,32 @@ def test_a_dropped_stream_is_recorded_at_once_and_its_span_is_made_outside_the_f
     span = wire.span("generation")
     assert witness.offences == [] and told == [False]
     assert (f"{span.context.span_id:016x}", span.parent) == (wire.record["span_id"], wire.span("agent.run").context)
+
+
+@pytest.mark.parametrize("step", ["force_flush", "shutdown"])
+def test_a_late_span_reaches_a_batching_exporter_that_was_added_before_us(make_rig, step):
+    provider, batched = TracerProvider(shutdown_on_exit=False), InMemorySpanExporter()
+    provider.add_span_processor(BatchSpanProcessor(batched, schedule_delay_millis=600_000))
+    wire = make_rig(capture=True, provider=provider)
+    with client(httpx, CUT).stream("POST", CHAT_URL, json=REQUEST):
+        pass
+    getattr(provider, step)()
+    assert [f"{span.context.span_id:016x}" for span in batched.get_finished_spans()] == [wire.record["span_id"]]
+
+
+def test_a_callback_that_makes_a_model_call_under_its_own_lock_does_not_deadlock(make_rig):
+    def summarise(record):
+        assert lock.acquire(timeout=5)
+        told.append(record.truncated)
+        if not record.truncated:
+            fetch(httpx, CUT)
+        lock.release()
+
+    lock, told = threading.Lock(), []
+    wire = make_rig(capture=True, on_generation=summarise)
+    wire.emit(chat())
+    wire.provider.force_flush()
+    assert told == [False, True]
 
 
 def test_a_block_in_a_dropped_generator_ends_its_span_outside_the_finalizer(rig, caplog):
