@@ -37,9 +37,9 @@ from support import mock_provider
 from support.agents import AGENTS, BackEnd
 from support.rig import chat
 
-WORKERS, CALLS_EACH, FEWEST_ROUNDS, WARM_UP_ROUNDS = 16, 25, 4, 2
-MOST_GROWTH = 30_000
-"""In blocks of memory, however long it runs. The tracker's window of recent calls alone swings by about half of it."""
+WORKERS, CALLS_EACH, FEWEST_ROUNDS, WARM_UP_ROUNDS = 16, 25, 5, 3
+MOST_GROWTH = 20_000
+"""In blocks of memory, however long it runs. The tracker's window of recent calls swings by about half of that."""
 
 MODEL = "gen_ai.request.model"
 SHARED = scope(slot="shared", labels={"tenant": "all"}, on_cut="raise")
@@ -190,10 +190,11 @@ class Service:
             jobs.append(pool.submit(asyncio.run, self.work_in_tasks(seed)))
             choices = random.Random(seed)
             while not all(job.done() for job in jobs):
+                start = time.thread_time()
                 gc.collect(choices.choice([0, 0, 1, 1, 2]))
                 if choices.random() < 0.02:
                     self.provider.force_flush()
-                time.sleep(0.005)
+                time.sleep(0.005 + 2 * (time.thread_time() - start))  # a collection stops every thread
         for job in jobs:
             job.result()
 
@@ -238,7 +239,7 @@ def soak(service, seconds, seed):
     while not service.faults and (len(memory) < FEWEST_ROUNDS or time.monotonic() < end):
         service.run_a_round(f"{seed} {len(memory)}")
         memory.append(service.check_at_rest())
-    growth = max(memory[WARM_UP_ROUNDS:], default=0) - memory[:WARM_UP_ROUNDS][-1]
+    growth = max(memory[WARM_UP_ROUNDS:], default=0) - max(memory[:WARM_UP_ROUNDS])
     if growth > MOST_GROWTH and not service.agent:  # an agent's buffers are its own affair
         service.faults.append(f"memory grew: {memory}")
     print(f"{service.made.total()} calls, {dict(service.made)}; memory grew by at most {growth} blocks")

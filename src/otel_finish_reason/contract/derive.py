@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
-from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -44,11 +43,6 @@ class Verdict(msgspec.Struct, frozen=True, eq=False, kw_only=True, gc=False):
     expected: bool | None = None
 
 
-# What a verdict depends on beside the reasons and the counts, in a form that can be a cache's key.
-_circumstances_in = attrgetter("api", "native", "error_type", "several_passes", "expects_cut")
-_output_in = attrgetter("has_tool_call", "ends_in_tool_call", "unfinished", "other_output")
-
-
 def derive(facts: Facts, policy: Policy, *, trace_id: int, span_id: int) -> Record:
     """Return the record of a call that has no span, and so no time or service."""
     return make_record(
@@ -70,19 +64,19 @@ def judge(facts: Facts, policy: Policy) -> Verdict:
     natives, content = facts.reasons, facts.content or _NO_CONTENT
     choices = facts.choices or len(natives)
     if facts.stop_sequences and any(native in facts.stop_sequences for native in natives):
-        natives, facts = (
-            [_without_stop_sequence(native, facts, policy) for native in natives],
-            replace(facts, native=OTHER),
-        )
+        natives = [_without_stop_sequence(native, facts, policy) for native in natives]
+        facts = replace(facts, native=OTHER)
     capped = well_past = False
     if cap is not None and output is not None and output >= cap:
         capped = at_cap(cap, output, choices, None)
         well_past = capped and passed_cap(cap, output, facts.reasoning_tokens, choices or 1)
-    counts = (choices, cap is not None, output is not None, capped, well_past)
     # Odd values may be unhashable or huge, so only plain endings are remembered.
     plain = len(natives) == 1 and type(natives[0]) is str and len(natives[0]) <= _LONGEST_REMEMBERED
     decide = _remembered if plain and facts.error_type is None else _verdict
-    verdict = decide(policy, tuple(natives), counts, _circumstances_in(facts), _output_in(content))
+    counts = (choices, cap is not None, output is not None, capped, well_past)
+    circumstances = (facts.api, facts.native, facts.error_type, facts.several_passes, facts.expects_cut)
+    written = (content.has_tool_call, content.ends_in_tool_call, content.unfinished, content.other_output)
+    verdict = decide(policy, tuple(natives), counts, circumstances, written)
     if verdict.truncated and (content.ends_in_loop or (content.tail and is_looping(content.tail))):
         return _as_looping(verdict)
     return verdict
@@ -158,10 +152,10 @@ def _without_stop_sequence(native: object, facts: Facts, policy: Policy) -> obje
     return "length" if policy.reasons.read(native)[0] == "length" else "stop"
 
 
-def _verdict(policy: Policy, natives: tuple[object, ...], counts: Any, circumstances: Any, output: Any) -> Verdict:
+def _verdict(policy: Policy, natives: tuple[object, ...], counts: Any, circumstances: Any, written: Any) -> Verdict:
     choices, has_cap, has_output, capped, well_past_cap = counts
     api, stated_native, error, several_passes, expects_cut = circumstances
-    has_tool_call, ends_in_tool_call, unfinished, other_output = output
+    has_tool_call, ends_in_tool_call, unfinished, other_output = written
     table = policy.reasons
     reason, native = table.gravest((*natives, None) if len(natives) < choices else natives, api)
     if error is not None:

@@ -23,6 +23,6 @@ def _text(value: object) -> str | None:
     """Return a label's value as text. A list or a map has none: it could not be grouped by, and may hold content."""
     if isinstance(value, bool):
         return "true" if value else "false"
-    return (
-        repr(value) if isinstance(value, float) else as_name(value[:LONGEST_LABEL] if isinstance(value, str) else value)
-    )
+    if isinstance(value, float):
+        return repr(value)
+    return as_name(value[:LONGEST_LABEL] if isinstance(value, str) else value)

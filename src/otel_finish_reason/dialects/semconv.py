@@ -101,8 +101,7 @@ def read(span: SpanView) -> Facts:
     if not (type(model) is type(response_id) is type(provider) is str and model and response_id):
         model, response_id = as_name(model or get(_RESPONSE_MODEL)), as_name(response_id)
         provider = as_name(provider or get(_OLD_PROVIDER))
-    facts = Facts(reasons, max_tokens=cap, output_tokens=output, prompt_tokens=prompt)
-    facts.model, facts.response_id, facts.provider = model, response_id, provider
+    facts = Facts(reasons, cap, output, prompt, model=model, response_id=response_id, provider=provider)
     inner: Sequence[object] = ()
     if messages is not None:
         inner = _read_output(messages, span, facts)

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import cycle
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from ..contract.labels import DEFAULT_KEYS, MOST_LABELS, bounded
 from ..dialects.semconv import REQUEST_MODEL
@@ -13,7 +15,7 @@ from ..otel import sdk
 from ..runtime.interrupts import pass_on_interrupt
 
 
-class Service(NamedTuple):
+class Service(msgspec.Struct, frozen=True):
     """What a record takes from a resource."""
 
     resource: object

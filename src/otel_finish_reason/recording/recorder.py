@@ -198,7 +198,7 @@ class Recorder:
             if (live := sdk.recording(span)) is not None:
                 self._marker.mark(live, call, seen, None)
             self.deliver(due, run)
-            if tracker.has_unfinished_work:
+            if call.state is not RECORDED:
                 self.keep_time()
         finally:
             span.end(seen.end)
@@ -225,17 +225,11 @@ class Recorder:
     def deliver(self, due: Due, run: Run = worker.run_now) -> None:
         """Give calls that have their records to the sinks: first those that a call has for itself, then the list."""
         for call in due:
-            seen = call.main
-            verdict = seen.verdict
+            seen, verdict, runs = call.main, call.main.verdict, self.calls.runs
             if seen.scope is not None:
                 seen.scope.add(seen.record())
-            if (
-                verdict.truncated
-                or verdict.violations
-                or verdict.tool_call_open
-                or seen.trace_id in self.calls.runs.traces
-            ):
-                self.calls.runs.note(seen)
+            if verdict.truncated or verdict.violations or verdict.tool_call_open or seen.trace_id in runs.traces:
+                runs.note(seen)
             if seen.late_span is not None:
                 worker.put_off(partial(self._marker.make_late_span, call))
             for sink in (*self._sinks, *listeners) if listeners else self._sinks:

@@ -106,12 +106,11 @@ class scope:
         handle = Scope(self._run_id or outer.run_id, self._slot or outer.slot)
         block = Block(ref(handle), self._on_cut, current)
         guards = () if self._on_cut == "record" else outer.guards
+        has_both = outer.labels and self._labels
         entry = Entry(
             run_id=handle.run_id,
             slot=handle.slot,
-            labels=bounded(outer.labels | self._labels)
-            if outer.labels and self._labels
-            else outer.labels or self._labels,
+            labels=bounded(outer.labels | self._labels) if has_both else outer.labels or self._labels,
             expect_cut=outer.expect_cut if self._expect_cut is None else self._expect_cut,
             blocks=(*[each for each in outer.blocks if each.is_open or each.handle() is not None], block),
             guards=(*[each for each in guards if each.is_open], block) if is_guard else guards,

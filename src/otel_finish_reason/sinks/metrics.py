@@ -69,16 +69,14 @@ class Metrics:
         facts, verdict = seen.facts, seen.verdict
         service = (seen.service or "unknown_service")[:_LONGEST_NAME]
         slot = (facts.slot or seen.policy.slot_of(facts.model))[:_LONGEST_NAME]
-        ending = (
-            verdict.finish_reason,
-            verdict.truncated and not verdict.expected,
-            next(iter(verdict.violations), None),
-        )
+        violation = verdict.violations[0] if verdict.violations else None
         with self._lock:
             if (service, slot) not in self._slots:
                 slot = slot if len(self._calls) < MOST_SERIES else _OTHER_SLOTS
                 self._slots.add((service, slot))
-            self._calls[(service, slot, *ending)] += 1
+            self._calls[
+                service, slot, verdict.finish_reason, verdict.truncated and not verdict.expected, violation
+            ] += 1
         # Where the cap did not apply, or was meant to be hit, its share says nothing of the room that is left.
         comparable = verdict.cap_reached is not False and not verdict.expected and seen.policy.token_counts
         if comparable and facts.max_tokens and facts.output_tokens is not None:

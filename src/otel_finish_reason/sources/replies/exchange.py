@@ -28,7 +28,7 @@ from ...runtime.faults import report
 from ...runtime.interrupts import pass_on_interrupt
 from ..registration import Target
 from .nomination import Nomination
-from .reader import ABANDONED, UNREADABLE, ReplyReader
+from .reader import ABANDONED, UNREADABLE, ReplyReader, error_name
 
 Decompress = Callable[[bytes], Iterable[bytes]]
 _encode = msgspec.json.encode
@@ -120,9 +120,7 @@ class Exchange:
         if (call := self._call) is None:
             return
         is_abandoned = is_abandoned or isinstance(error, GeneratorExit)
-        error_type = (
-            (self.interruption or ABANDONED) if is_abandoned else None if error is None else type(error).__name__
-        )
+        error_type = (self.interruption or ABANDONED) if is_abandoned else error_name(error)
         try:
             with self._lock:
                 self._read_unread(is_last=True)
