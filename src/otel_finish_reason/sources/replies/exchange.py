@@ -111,9 +111,9 @@ class Exchange:
             line = json.dumps(event, default=str).encode()
         self.feed(line + b"\n")
 
-    def awaits_verdict(self) -> bool:
-        """Tell whether what has been fed might be a cut reply that looks finished."""
-        return self._call is not None and self.reader.may_be_ending()
+    def may_be_cut(self) -> bool:
+        """Tell whether what has been fed is a cut that the guard stops, or looks finished and has no verdict yet."""
+        return self.cut is not None if self._call is None else self.reader.may_be_ending()
 
     def end(self, error: BaseException | None = None, is_abandoned: bool = False) -> None:
         """Record the call, once. `error` is what stopped the reading, where the body did not just end."""

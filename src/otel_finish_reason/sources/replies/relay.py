@@ -52,7 +52,7 @@ class Relay:
                 yield from self.release()
             for chunk in source:
                 feed(chunk)
-                if is_guarded:
+                if is_guarded and (self.held or self.exchange.may_be_cut()):
                     self.hold(chunk)
                     yield from self.release()
                 else:
@@ -73,7 +73,7 @@ class Relay:
                 yield released
             async for chunk in source:
                 feed(chunk)
-                if is_guarded:
+                if is_guarded and (self.held or self.exchange.may_be_cut()):
                     self.hold(chunk)
                     for released in self.release():
                         yield released
@@ -101,7 +101,7 @@ class Relay:
         """Give up the held chunks, unless the verdict is still to come. Each stays held until it has been taken."""
         if self.exchange.cut is not None:
             raise TruncatedReply(self.exchange.cut)
-        if not (self.exchange.is_guarded and self.exchange.awaits_verdict()):
+        if not (self.exchange.is_guarded and self.exchange.may_be_cut()):
             while self.held:
                 yield self.held.popleft()
 

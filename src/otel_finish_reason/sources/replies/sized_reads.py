@@ -102,7 +102,7 @@ class SizedReads:
         if is_last:
             self._has_ended = True
             exchange.end()
-        if not (relay.held or self.surplus or (exchange.is_guarded and (exchange.cut or exchange.awaits_verdict()))):
+        if not (relay.held or self.surplus or (exchange.is_guarded and exchange.may_be_cut())):
             self.given += len(chunk)
             return chunk
         relay.hold(chunk)
