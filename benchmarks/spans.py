@@ -167,15 +167,18 @@ def exporter(folder):
         ("200 B", conventions(200)),
         ("100 KB", conventions(10**5)),
     ):
-        memory = InMemorySpanExporter()
-        work = spans_through(attributes, FinishReasonProcessor(), SimpleSpanProcessor(memory))
-        for _ in range(32 if "KB" in name else 512):
-            work()
-        spans = memory.get_finished_spans()
-        for manner, batch, calls in (("in batches", spans, 1), ("one at a time", spans[:1], len(spans))):
+        size, rounds = 32 if "KB" in name else 512, 15
+        for manner, batch in (("in batches", size), ("one at a time", 1)):
+            # Each span is exported once, as in a service. A second export would find its record made already.
+            memory = InMemorySpanExporter()
+            work = spans_through(attributes, FinishReasonProcessor(), SimpleSpanProcessor(memory))
+            for _ in range(size * (rounds + 1)):
+                work()
+            spans = memory.get_finished_spans()
+            batches = [spans[start : start + batch] for start in range(0, len(spans), batch)]
             ours, peer = JsonlSpanExporter(folder / "ours.jsonl"), FileSpanExporter(folder / "peer.jsonl")
-            works = {"ours": lambda e=ours, b=batch: e.export(b), "peer": lambda e=peer, b=batch: e.export(b)}
-            each = {key: statistics.median(times) / len(batch) for key, times in race(works, calls, 15).items()}
+            works = {"ours": map(ours.export, batches).__next__, "peer": map(peer.export, batches).__next__}
+            each = {key: statistics.median(times) / batch for key, times in race(works, size // batch, rounds).items()}
             rows.append((f"{name}, {manner}", each["ours"], each["peer"], each["peer"] / each["ours"]))
             peer.shutdown()
             os.remove(folder / "peer.jsonl")
