@@ -22,7 +22,8 @@ PATIENCE = 120
 
 
 def _chat(call):
-    return REQUEST | {"model": call.model, "messages": [f"scenario:{call.scenario}"], "stream": call.is_streamed}
+    messages = [{"role": "user", "content": f"scenario:{call.scenario}"}]
+    return REQUEST | {"model": call.model, "messages": messages, "stream": call.is_streamed}
 
 
 def _invoke(call):
