@@ -94,14 +94,15 @@ def read(span: SpanView) -> Facts:
     # This runs for nearly every generation, so values of the usual types are taken as they are.
     if type(reasons) is not tuple:
         reasons = _as_reasons(attributes)
-    if not (type(output) is type(prompt) is int and 0 <= output | prompt <= LARGEST_COUNT):
+    if not (type(output) is type(prompt) is int and 0 <= output <= LARGEST_COUNT and 0 <= prompt <= LARGEST_COUNT):
         output, prompt = count(output), count(prompt)
     if cap is not None and not (type(cap) is int and 0 <= cap <= LARGEST_COUNT):
         cap = count(cap)
     if not (type(model) is type(response_id) is type(provider) is str and model and response_id):
         model, response_id = as_name(model or get(_RESPONSE_MODEL)), as_name(response_id)
         provider = as_name(provider or get(_OLD_PROVIDER))
-    facts = Facts(reasons, cap, output, prompt, model=model, response_id=response_id, provider=provider)
+    facts = Facts(reasons, max_tokens=cap, output_tokens=output, prompt_tokens=prompt)
+    facts.model, facts.response_id, facts.provider = model, response_id, provider
     inner: Sequence[object] = ()
     if messages is not None:
         inner = _read_output(messages, span, facts)

@@ -65,12 +65,8 @@ def spill_spans(rest: Rest, first_number: int, policy: Policy, spill: Spill, cou
             if summary.traits is ORDINARY:
                 summary.traits = None
             trace_id = summary.trace_id
-            summary.trace_id, summary.number, summary.place, summary.labels = (
-                trace_id.to_bytes(16, "big"),
-                number,
-                place,
-                labels,
-            )
+            summary.trace_id = trace_id.to_bytes(16, "big")
+            summary.number, summary.place, summary.labels = number, place, labels
             spill.add(bucket_of(trace_id), summary)
             number += 1
     spill.mark(marks)
