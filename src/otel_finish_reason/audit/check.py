@@ -13,6 +13,7 @@ from ..contract.file_rules import DUPLICATE_RECORD, words
 from ..contract.policy import Policy
 from ..contract.rules import required_gaps
 from .counting import groups_of, slots_of, totals_of
+from .gate import FAILURES_LISTED, Gate
 from .input.files import Paths
 from .moves import quote_caps
 from .result import Failure, Result, Slot, SlotLimit
@@ -26,22 +27,6 @@ from .tally.summary import Failed, Summary
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
-
-FAILURES_LISTED = 20
-
-
-class Gate(msgspec.Struct, frozen=True):
-    """What the input is held to. `check` documents each option."""
-
-    require: frozenset[str] = frozenset()
-    max_truncated: float | None = None
-    slot_limits: dict[str, float] = {}
-    duplicates: bool = False
-    max_failures: int = FAILURES_LISTED
-
-    def __post_init__(self) -> None:
-        if not all(0 <= limit <= 1 for limit in (self.max_truncated or 0, *self.slot_limits.values())):
-            raise ValueError("a limit on truncation is a share from 0 to 1")
 
 
 def check(
@@ -83,7 +68,13 @@ def check(
         part_bytes: The size of the parts into which plain files are cut.
         progress: Called with the bytes read so far, and the total where it is known.
     """
-    gate = Gate(required_gaps(require), max_truncated, dict(slot_limits or {}), duplicates, max_failures)
+    gate = Gate(
+        require=required_gaps(require),
+        max_truncated=max_truncated,
+        slot_limits=dict(slot_limits or {}),
+        duplicates=duplicates,
+        max_failures=max_failures,
+    )
     source = Source(
         paths=paths,
         select=select or Selection(),

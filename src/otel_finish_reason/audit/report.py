@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import partial
 
-from .check import Gate, judge
+from .check import judge
+from .gate import Gate
 from .render.html import page
 from .result import Result
 from .scan.scanner import scan
@@ -22,7 +23,7 @@ def report(
 ) -> tuple[str | None, Result]:
     """Return the page, and the result that it shows. There is no page of input that is empty and may not be."""
     history, reading = scan(source, partial(History, group_keys(by), require, _FAILURES_LISTED))
-    result = judge(history.summaries, reading, Gate(require))
+    result = judge(history.summaries, reading, Gate(require=require))
     if not result.generations and result.status != "ok":
         return None, result
     cuts = {run: generation((row, place), reading) for run, (_, place, row) in history.latest_cuts().items()}

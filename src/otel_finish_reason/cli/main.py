@@ -14,7 +14,8 @@ import click
 import msgspec
 
 from .. import audit
-from ..audit.check import FAILURES_LISTED, Gate, check_source
+from ..audit.check import check_source
+from ..audit.gate import FAILURES_LISTED, Gate
 from ..audit.render.check_text import check_lines
 from ..audit.render.text import printable, problem_line, rate
 from ..audit.scan.reading import Problem
@@ -71,7 +72,13 @@ def check(
     Exits 0 when the contract holds, 2 on violations, and 1 when it cannot judge.
     """
     slot_limits = {slot: limit for slot, limit in limits if slot is not None}
-    gate = Gate(require, dict(limits).get(None), slot_limits, duplicates, max_failures)
+    gate = Gate(
+        require=require,
+        max_truncated=dict(limits).get(None),
+        slot_limits=slot_limits,
+        duplicates=duplicates,
+        max_failures=max_failures,
+    )
     with options.source(**reading) as source:
         result = check_source(source, gate, by)
     if form == "json":
