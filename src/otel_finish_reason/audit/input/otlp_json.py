@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from ...dialects import EVENT_NAMES, may_matter
+from ...providers.values import fields, items
 from .ids import otlp_id
 from .span import LABEL_KEYS, FileSpan, labels_in
 
@@ -27,13 +28,14 @@ class _Map(_Message):
 
 
 class _Value(_Message):
+    """It has no field for bytes, since no dialect reads any."""
+
     string_value: str | None = None
     int_value: int | None = None
     array_value: _Array | None = None
     bool_value: bool | None = None
     double_value: float | None = None
     kvlist_value: _Map | None = None
-    bytes_value: bytes | None = None
 
 
 class _Pair(_Message):
@@ -96,20 +98,65 @@ _CAMEL_CASE = {
 # A quote inside a JSON string is escaped, so these can match only a key.
 _SNAKE_CASE = re.compile(rb'"(?:resource|scope|instrumentation_library)_spans":')
 _HEAD = 1 << 14
+_UNREADABLE = "\0unreadable"
+"""Stands for a value that is not what its type says."""
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
+
+
+class _PartlyUnreadable(dict[str, Any]):
+    """Attributes that damage their span only if one that is unreadable is asked for."""
+
+    def __getitem__(self, key: str) -> Any:
+        if (value := super().__getitem__(key)) == _UNREADABLE:
+            raise ValueError(f"the value of {key!r} is not what its type says, or is not UTF-8 text")
+        return value
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
 
 
 def read(text: bytes) -> list[FileSpan]:
     """Return the spans of a batch that is JSON text. Raises ValueError where it is not one."""
-    batch = _decode(_in_camel_case(text))
-    if batch.resource_spans is None:
-        raise ValueError("no resourceSpans")
-    return _views(batch)
+    text = _in_camel_case(text)
+    try:
+        return _views(_decode(text))
+    except (ValueError, msgspec.DecodeError):
+        # This parser takes NaN and half an emoji, and shows each object to us before its types are checked.
+        parsed = json.loads(text.decode(errors="surrogateescape"), object_hook=_without_odd_parts)
+    views = _views(msgspec.convert(parsed, _Batch, strict=False))
+    for view in views:
+        view.attributes = _PartlyUnreadable(view.attributes)
+    return views
 
 
 def read_parsed(batch: object) -> list[FileSpan]:
-    """The same for a batch that is already parsed, and so may hold what strict JSON forbids."""
-    renamed = json.loads(_in_camel_case(json.dumps(batch).encode()))
-    return _views(msgspec.convert(renamed, _Batch, strict=False))
+    """The same for a batch that is already parsed."""
+    return read(json.dumps(batch).encode())
+
+
+def _without_odd_parts(message: dict[str, Any]) -> dict[str, Any]:
+    """Take out of a JSON object what would refuse the whole batch, though no dialect may ever look at it."""
+    if type(pairs := message.get("attributes")) is list:
+        message["attributes"] = [_readable(pair) for pair in pairs if type(fields(pair).get("key")) is str]
+    if "events" in message:
+        message["events"] = [event for event in items(message["events"]) if _fits(event, _Named)]
+    if not _fits(message.get("resource"), _Named | None):
+        del message["resource"]
+    return message
+
+
+def _readable(pair: dict[str, Any]) -> dict[str, Any]:
+    if _fits(pair, _Pair) and not _NOT_UTF8.search(fields(pair.get("value")).get("stringValue") or ""):
+        return pair
+    return {"key": pair["key"], "value": {"stringValue": _UNREADABLE}}
+
+
+def _fits(value: object, kind: Any) -> bool:
+    try:
+        msgspec.convert(value, kind, strict=False)
+    except (ValueError, msgspec.ValidationError):
+        return False
+    return True
 
 
 def _in_camel_case(text: bytes) -> bytes:
@@ -122,7 +169,7 @@ def _in_camel_case(text: bytes) -> bytes:
 def _views(batch: _Batch) -> list[FileSpan]:
     views: list[FileSpan] = []
     for group in batch.resource_spans or batch.batches or ():
-        resource = _mapping(group.resource.attributes) if group.resource else {}
+        resource = _PartlyUnreadable(_mapping(group.resource.attributes) if group.resource else {})
         service = name if type(name := resource.get("service.name")) is str else None
         for scoped in group.scope_spans or group.instrumentation_library_spans or ():
             library = scoped.scope or scoped.instrumentation_library

@@ -48,10 +48,13 @@ def spill_spans(rest: Rest, first_number: int, policy: Policy, spill: Spill, cou
             try:
                 # From here on it is only to be packed, and its values change type for that.
                 summary: Any = summarise(span)
+                labels = labels_in(span.attributes) if span.attributes else None
             except RecursionError:
                 rest.damage.append((place, "an attribute is nested too deeply"))
                 break
-            labels = labels_in(span.attributes) if span.attributes else None
+            except ValueError as error:
+                rest.damage.append((place, f"not a valid span ({error})"))
+                break
             if (facts := summary.facts) is not None:
                 marks.add((summary.service, summary.scope or summary.name, not summary.parent_id, summary.pending))
                 has_model = has_model or facts.model is not None
