@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from otel_finish_reason.audit import check
+from otel_finish_reason.audit.gate import Gate
 from otel_finish_reason.audit.input.batch import Rest
 from otel_finish_reason.audit.input.decode import decode_text
 from otel_finish_reason.audit.tally.names import NAMES_KEPT
@@ -222,7 +223,7 @@ def test_judging_by_shape_agrees_with_judging_each_record(base):
     lines = jsonl(record(**changes) for changes in [base, *near]).splitlines()
     batch = decode_text(lines, range(len(lines)), Rest())
     require = frozenset({"missing_max_tokens"})
-    summary = Summary(require, 0, duplicates=False)
+    summary = Summary(Gate(require=require))
     summary.add(batch)
     summary.finish()
     assert summary.profiles == Counter(profile_of(row, require) for row in batch.rows)

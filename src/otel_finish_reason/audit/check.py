@@ -91,9 +91,7 @@ def check(
 
 
 def check_source(source: Source, gate: Gate, by: Iterable[str] | str = ()) -> Result:
-    gated = frozenset(gate.slot_limits)
-    tally = partial(Summaries, group_keys(by), gate.require, gate.max_failures, duplicates=gate.duplicates, gated=gated)
-    summaries, reading = scan(source, tally)
+    summaries, reading = scan(source, partial(Summaries, group_keys(by), gate))
     return judge(summaries, reading, gate, allow_empty=source.allow_empty)
 
 

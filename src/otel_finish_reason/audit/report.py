@@ -22,7 +22,9 @@ def report(
     source: Source, require: frozenset[str] = frozenset(), by: Iterable[str] | str = ()
 ) -> tuple[str | None, Result]:
     """Return the page, and the result that it shows. There is no page of input that is empty and may not be."""
-    history, reading = scan(source, partial(History, group_keys(by), require, _FAILURES_LISTED))
+    history, reading = scan(
+        source, partial(History, group_keys(by), Gate(require=require, max_failures=_FAILURES_LISTED))
+    )
     result = judge(history.summaries, reading, Gate(require=require))
     if not result.generations and result.status != "ok":
         return None, result

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from ...contract.policy import NO_SLOT
 from ...contract.reasons import OTHER
+from ..gate import Gate
 from ..input.batch import Batch
 from .names import first_names
-from .summary import Summary
+from .summary import DEFAULT_GATE, Summary
 
 NO_VALUE = "(none)"
 
@@ -37,18 +38,10 @@ def _group_values(batch: Batch, keys: Sequence[str]) -> list[tuple[str | None, .
 class Summaries:
     """A summary by slot, and one by group where there are keys to group by."""
 
-    def __init__(
-        self,
-        by: Sequence[str] = (),
-        require: frozenset[str] = frozenset(),
-        listed: int = 0,
-        *,
-        duplicates: bool = False,
-        gated: frozenset[str] = frozenset(),
-    ) -> None:
+    def __init__(self, by: Sequence[str] = (), gate: Gate = DEFAULT_GATE) -> None:
         self.by = by
-        self.slots = Summary(require, listed, duplicates=duplicates, gated=gated)
-        self.groups = Summary(require)
+        self.slots = Summary(gate)
+        self.groups = Summary(Gate(require=gate.require, max_failures=0))
         self._names: set[str] = set()
 
     def add(self, batch: Batch) -> Batch:

@@ -11,6 +11,7 @@ from ...contract.file_record import FileRecord
 from ...contract.file_rules import is_lost
 from ...contract.policy import NO_SLOT
 from ...contract.reasons import OTHER
+from ..gate import Gate
 from ..input.batch import Batch
 from ..scan.selection import times
 from .groups import Summaries
@@ -74,8 +75,8 @@ def _uncut_ending(reason: str | None) -> str:
 
 
 class History:
-    def __init__(self, by: Sequence[str], require: frozenset[str], listed: int) -> None:
-        self.summaries = Summaries(by, require, listed)
+    def __init__(self, by: Sequence[str], gate: Gate) -> None:
+        self.summaries = Summaries(by, gate)
         self.timeline = Timeline()
         """By group where there are groups, and otherwise by slot."""
         self._cuts: dict[str, tuple[float, int, FileRecord]] = {}

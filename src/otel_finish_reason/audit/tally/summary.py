@@ -11,6 +11,7 @@ from ...contract.file_record import FileRecord
 from ...contract.file_rules import words
 from ...contract.reasons import GRAVITY, OTHER
 from ...contract.rules import GAPS
+from ..gate import Gate
 from ..input.batch import Batch
 from .duplicates import Identities
 from .measuring import measure
@@ -19,6 +20,7 @@ from .plain import PlainRecords
 from .shapes import Profile, Shape, profile_of, shapes_of
 from .usage import Usage
 
+DEFAULT_GATE = Gate()
 _PROFILES_KEPT = 20_000
 _MOST_PLAIN, _MOST_OTHERS = 200_000, 2500
 _Alike = tuple[Profile, list[FileRecord]]
@@ -34,26 +36,17 @@ class Failed(NamedTuple):
 class Summary:
     """Call `finish` before reading it."""
 
-    def __init__(
-        self,
-        require: frozenset[str] = frozenset(),
-        listed: int = 0,
-        *,
-        duplicates: bool = False,
-        gated: frozenset[str] = frozenset(),
-    ) -> None:
-        self._gated = gated
-        """The slots that have a limit of their own. They are counted apart however many slots there are."""
-        self.require = require
-        self.listed = listed
+    def __init__(self, gate: Gate = DEFAULT_GATE) -> None:
+        self._gate = gate
+        self.require, self.listed = gate.require, gate.max_failures
         self.profiles: Counter[Profile] = Counter()
         self.usage: defaultdict[str, Usage] = defaultdict(Usage)
         """By slot."""
         self.failures: list[Failed] = []
         self.first_cut: tuple[int, str] | None = None
         """The place and the run of the first truncated reply that has a run."""
-        self.identities = Identities() if duplicates else None
-        self._plain = PlainRecords(cap_required=GAPS["max_tokens"] in require)
+        self.identities = Identities() if gate.duplicates else None
+        self._plain = PlainRecords(cap_required=GAPS["max_tokens"] in gate.require)
         self._others: dict[Profile, _Alike] = {}
         self._known: dict[Shape, _Alike] = {}
         self._others_pending = 0
@@ -108,7 +101,7 @@ class Summary:
         self._others_pending += len(rows)
         first = batch.places[0]
         wants_failures = len(self.failures) < self.listed or (self.failures and first < self.failures[-1].place)
-        if wants_failures and any(map(attrgetter("violations"), found)):
+        if wants_failures and not all(map(self._gate.allow.issuperset, map(attrgetter("violations"), found))):
             self._list_failures(rows, _places(rows, batch), found)
         if not self.first_cut or first < self.first_cut[0]:
             cut = next((row for row, profile in zip(rows, found, strict=True) if profile.truncated and row.run), None)
@@ -131,7 +124,8 @@ class Summary:
             if len(found) >= self.listed:
                 break
             if not profile.recovered:
-                found += [Failed(place, row.span_id or "?", code, words(code, row)) for code in profile.violations]
+                codes = [code for code in profile.violations if code not in self._gate.allow]
+                found += [Failed(place, row.span_id or "?", code, words(code, row)) for code in codes]
         self._keep_failures(found)
 
     def _keep_failures(self, found: list[Failed]) -> None:
@@ -144,12 +138,13 @@ class Summary:
             self.first_cut = cut
 
     def _bound(self) -> None:
-        if len(self.profiles) > self._trim_at or len(self.usage) > 5 * NAMES_KEPT + len(self._gated):
+        if len(self.profiles) > self._trim_at or len(self.usage) > 5 * NAMES_KEPT + len(self._gate.slot_limits):
             self._trim()
             self._trim_at = max(2 * len(self.profiles), _PROFILES_KEPT)
 
     def _trim(self) -> None:
-        slots = first_names(profile.slot for profile in self.profiles) | self._gated
+        # A slot that has a limit of its own is counted apart however many slots there are.
+        slots = first_names(profile.slot for profile in self.profiles).union(self._gate.slot_limits)
         reasons = first_names(profile.reason for profile in self.profiles).union(GRAVITY)
         codes = first_names(code for profile in self.profiles for code in profile.violations)
         trimmed: Counter[Profile] = Counter()
