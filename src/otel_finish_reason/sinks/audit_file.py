@@ -34,13 +34,13 @@ class AuditFile:
         self._lock = threading.RLock()  # a finalizer or a signal handler may end a span in mid-write
         self._lost = 0
         self._hour = -1
-        self._path = self.pattern
+        self.path = self.pattern
         self._inode = self._device = self._end = 0
         self._regular = True
         try:
             self._size()
         except OSError as error:
-            raise type(error)(error.errno, f"cannot open the audit file: {error.strerror}", self._path) from None
+            raise type(error)(error.errno, f"cannot open the audit file: {error.strerror}", self.path) from None
         forks.watched.add(self)
 
     def take(self, call: Call, _run: Run) -> None:
@@ -92,18 +92,18 @@ class AuditFile:
         """Make sure that the open file is the one at the path, which rotation changes, and return its size."""
         if self._dated and (hour := int(time.time() // 3600)) != self._hour:
             moment = time.gmtime(hour * 3600)
-            self._path = _DATE_FIELD.sub(lambda field: time.strftime(field[0], moment), self.pattern)
+            self.path = _DATE_FIELD.sub(lambda field: time.strftime(field[0], moment), self.pattern)
             if _DATE_FIELD.search(os.path.dirname(self.pattern)):
-                os.makedirs(os.path.dirname(self._path), exist_ok=True)
+                os.makedirs(os.path.dirname(self.path), exist_ok=True)
             self._hour = hour
         try:
-            status = os.stat(self._path)
+            status = os.stat(self.path)
             if status.st_ino == self._inode and status.st_dev == self._device and self._fd >= 0:
                 return status.st_size
         except OSError as error:
             pass_on_interrupt(error)
         try:
-            opened = os.open(self._path, _FLAGS, 0o600)
+            opened = os.open(self.path, _FLAGS, 0o600)
         except OSError as error:
             pass_on_interrupt(error)
             if self._fd >= 0 and (status := os.fstat(self._fd)).st_nlink:
@@ -120,7 +120,7 @@ class AuditFile:
         while self._regular and not self._starts_line(size):
             # The size grows page by page during another process's write. Touching the file waits for that write.
             with _ignoring_os_errors():
-                os.utime(self._fd if os.utime in os.supports_fd else self._path)
+                os.utime(self._fd if os.utime in os.supports_fd else self.path)
             size, before = os.fstat(self._fd).st_size, size
             if size == before:
                 return True
@@ -143,13 +143,13 @@ class AuditFile:
     def _note_loss(self, error: OSError, records: int) -> None:
         if not self._lost:
             message = "Cannot write to %s (%s). Records lost so far: %d. Each new record will try again."
-            logger.error(message, self._path, error.strerror, records)
+            logger.error(message, self.path, error.strerror, records)
         self._lost += records
         self._end = -1
 
     def _report_loss(self, event: str) -> None:
         lost, self._lost = self._lost, 0
-        logger.warning("%s: %s. Records lost in all: %d.", event, self._path, lost)
+        logger.warning("%s: %s. Records lost in all: %d.", event, self.path, lost)
 
     def _close(self) -> None:
         descriptor, self._fd = self._fd, -1

@@ -50,11 +50,24 @@ def instrument(
         ValueError: an option is wrong.
     """
     with registration.lock:
+        target = start_recording(tracer_provider, excluded_urls, on_cut, max_cap, options)
+        hook_clients()
+        return target.processor
+
+
+def start_recording(
+    tracer_provider: trace.TracerProvider | None,
+    excluded_urls: str | Iterable[str] | None,
+    on_cut: OnCut | None,
+    max_cap: int | None,
+    options: Options,
+) -> registration.Target:
+    """Do all that `instrument` does but hook the clients, for a caller that moves the bytes itself."""
+    with registration.lock:
         pattern, defaults = _excluded(excluded_urls), _defaults(on_cut, max_cap)
         target = registration.register(tracer_provider, options)
         target.excluded_urls, guard.defaults = pattern, defaults
-        hook_clients()
-        return target.processor
+        return target
 
 
 def uninstrument() -> None:
