@@ -13,24 +13,8 @@ from xml.etree import ElementTree
 import pytest
 from audit.samples import ABSENT, CUT, chat_spans, incident, jsonl, otlp, record, save
 
-from otel_finish_reason.cli.main import main
-
 COMMAND = [sys.executable, "-m", "otel_finish_reason"]
 HOSTILE = "]]><b>\x1b]0;x\x07\x9b2J\r\ngeneration contract ok\u202e\x00\ufffe"
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Run the command in the temporary folder, and return its exit code, output and errors."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("signal.signal", lambda *_: None)  # This process's signals are pytest's.
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as stop:
-            main(arguments)
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_check_prints_the_articles_lines_and_then_the_next_move(tmp_path, run):

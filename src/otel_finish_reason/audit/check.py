@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from ..contract.file_rules import DUPLICATE_RECORD, words
+from ..contract.file_rules import DUPLICATE_RECORD, allowed_codes, words
 from ..contract.policy import Policy
 from ..contract.rules import required_gaps
 from .counting import groups_of, slots_of, totals_of
@@ -33,6 +33,7 @@ def check(
     paths: Paths,
     *,
     require: Iterable[str] | str = (),
+    allow: Iterable[str] | str = (),
     max_truncated: float | None = None,
     slot_limits: Mapping[str, float] | None = None,
     duplicates: bool = False,
@@ -51,8 +52,10 @@ def check(
     """Check records and raw spans against the contract. Faults in the input are in the result, never raised.
 
     Args:
-        paths: Files and folders; `-` is standard input.
+        paths: Files and folders, where `-` is standard input; or rows, or a dataframe, as a back end's client
+            gives them.
         require: Facts whose absence is a violation: `finish_reason`, `output_tokens`, `max_tokens`.
+        allow: Codes of violations that are counted but fail nothing, such as `cap_without_length`.
         max_truncated: Fail where more than this share of the generations, from 0 to 1, is truncated.
         slot_limits: The same for single slots, by name.
         duplicates: Make a record that is stored twice a violation.
@@ -70,6 +73,7 @@ def check(
     """
     gate = Gate(
         require=required_gaps(require),
+        allow=allowed_codes(allow),
         max_truncated=max_truncated,
         slot_limits=dict(slot_limits or {}),
         duplicates=duplicates,
@@ -101,15 +105,16 @@ def judge(summaries: Summaries, reading: Reading, gate: Gate, *, allow_empty: bo
     target = min(gate.max_truncated or 1, DEFAULT_TARGET)
     slots = slots_of(summaries.slots, target, {name: min(limit, target) for name, limit in gate.slot_limits.items()})
     groups = groups_of(summaries, reading, target)
-    failed, repeated = _failures(summaries.slots)
+    failed, repeated = _failures(summaries.slots, gate)
     totals = totals_of(summaries.slots, slots, repeated)
     quote_caps(totals.next_moves, slots)
     over = totals.is_over(gate.max_truncated)
     limits = _slot_limits(gate, slots, reading, allow_empty=allow_empty)
-    fails = totals.violations or over or any(limit.over_max_truncated for limit in limits.values())
+    fails = totals.violations.keys() - gate.allow or over or any(limit.over_max_truncated for limit in limits.values())
     return Result(
         **msgspec.structs.asdict(totals),
         status="cannot_judge" if not reading.complete else "failed" if fails else "ok",
+        allowed={code: totals.violations.get(code, 0) for code in sorted(gate.allow)},
         max_truncated=gate.max_truncated,
         over_max_truncated=over,
         slot_limits=limits,
@@ -123,15 +128,15 @@ def judge(summaries: Summaries, reading: Reading, gate: Gate, *, allow_empty: bo
     )
 
 
-def _failures(summary: Summary) -> tuple[list[Failed], int]:
+def _failures(summary: Summary, gate: Gate) -> tuple[list[Failed], int]:
     """Return the failures to list, and how many records are stored twice."""
     failed, repeated = summary.failures, 0
     if summary.identities:
         repeats = summary.identities.repeats()
-        message = words(DUPLICATE_RECORD)
-        listed = [Failed(*repeat, DUPLICATE_RECORD, message) for repeat in islice(repeats, summary.listed)]
+        message, most = words(DUPLICATE_RECORD), 0 if DUPLICATE_RECORD in gate.allow else gate.max_failures
+        listed = [Failed(*repeat, DUPLICATE_RECORD, message) for repeat in islice(repeats, most)]
         failed, repeated = failed + listed, len(listed) + sum(1 for _ in repeats)
-    return sorted(failed, key=lambda failure: failure.place)[: summary.listed], repeated
+    return sorted(failed, key=lambda failure: failure.place)[: gate.max_failures], repeated
 
 
 def _slot_limits(gate: Gate, slots: dict[str, Slot], reading: Reading, *, allow_empty: bool) -> dict[str, SlotLimit]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import partial
 from itertools import filterfalse, islice
 from typing import Literal
 
@@ -20,6 +21,8 @@ from .scan.reading import Problem, Reading
 from .scan.scanner import scan
 from .scan.source import Source
 from .stats.chance import SIGNIFICANCE, Share, p_value
+from .stats.clustering import RunShares, design_effects
+from .stats.regression import Regression, regression_of
 from .tally.runs import Generation, Runs, generation
 from .tally.summary import Summary
 
@@ -93,6 +96,14 @@ class SlotChange(msgspec.Struct):
     p_value: float | None = None
     could_be_chance: bool | None = None
 
+    @property
+    def rose_if_alone(self) -> bool:
+        """The rate rose by more than chance, were this the only slot and its calls independent."""
+        old, new = self.before, self.after
+        if not old or not new or self.could_be_chance:
+            return False
+        return new.truncated * old.generations > old.truncated * new.generations
+
 
 class Diff(msgspec.Struct):
     verdict: Verdict
@@ -109,21 +120,28 @@ class Diff(msgspec.Struct):
     digests: Changes
     unpaired: Changes
     next_moves: list[Move]
+    regression: Regression | None
+    """None where the gate was not asked for."""
 
 
 class _Tally:
-    def __init__(self) -> None:
+    def __init__(self, is_gate: bool) -> None:
         self.summary = Summary()
+        self.shares = RunShares() if is_gate else None
         self.runs = Runs(MOST_PAIRED)
 
     def add(self, batch: Batch) -> None:
         self.summary.add(batch)
+        if self.shares:
+            self.shares.add(batch)
         # A recovered call has no counterpart in a run that needed no second try, and would shift the later pairs.
         self.runs.add(batch.only([not row.recovered for row in batch.rows]) if batch.has_links else batch)
 
     def merge(self, later: _Tally) -> None:
         self.summary.merge(later.summary)
         self.runs.merge(later.runs)
+        if self.shares and later.shares:
+            self.shares.merge(later.shares)
 
 
 class _Calls:
@@ -161,9 +179,9 @@ class _Calls:
             self.changed[aspect].append(match)
 
 
-def diff(before: Source, after: Source) -> tuple[Diff | None, list[Problem]]:
+def diff(before: Source, after: Source, *, is_gate: bool = False) -> tuple[Diff | None, list[Problem]]:
     """Compare two sources. There is no diff where either cannot be read in full."""
-    (old, old_reading), (new, new_reading) = scan(before, _Tally), scan(after, _Tally)
+    (old, old_reading), (new, new_reading) = (scan(side, partial(_Tally, is_gate)) for side in (before, after))
     problems = list(dict.fromkeys(_on_side("BEFORE", old_reading) + _on_side("AFTER", new_reading)))
     if not old_reading.complete or not new_reading.complete:
         return None, problems
@@ -174,6 +192,12 @@ def diff(before: Source, after: Source) -> tuple[Diff | None, list[Problem]]:
     next_moves = [move for move in totals.next_moves if move.cause in _VERDICT_OF or move.cause in UNKNOWNS]
     next_moves = [] if verdict in ("same", "prompts", "no_digests") else next_moves
     quote_caps(next_moves, new_slots if next_moves else {})
+    regression = None
+    if old.shares and new.shares:
+        regression = regression_of(_shares(old_slots), _shares(new_slots), design_effects(old.shares, new.shares))
+        if not regression.compared:  # A gate that compares nothing must not pass unnoticed.
+            message = "no slot has calls on both sides, so there is no rate to compare"
+            problems.append(Problem(None, None, message, fatal=not after.allow_empty))
 
     def changes(found: list[Match]) -> Changes:
         first = [*islice(filter(_has_cut, found), LISTED), *islice(filterfalse(_has_cut, found), LISTED)][:LISTED]
@@ -189,7 +213,12 @@ def diff(before: Source, after: Source) -> tuple[Diff | None, list[Problem]]:
         runs_not_paired=calls.runs_not_paired,
         **{aspect: changes(found) for aspect, found in calls.changed.items()},
         next_moves=next_moves,
+        regression=regression,
     ), problems
+
+
+def _shares(slots: dict[str, Slot]) -> dict[str, Share]:
+    return {name: Share(slot.truncated, slot.rated) for name, slot in slots.items()}
 
 
 def _side(totals: Counts) -> Side:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import partial
 
+from msgspec.structs import replace
+
 from .check import judge
 from .gate import Gate
 from .render.html import page
@@ -14,18 +16,16 @@ from .scan.source import Source
 from .tally.groups import group_keys
 from .tally.history import History
 from .tally.runs import generation
+from .tally.summary import DEFAULT_GATE
 
 _FAILURES_LISTED = 50
 
 
-def report(
-    source: Source, require: frozenset[str] = frozenset(), by: Iterable[str] | str = ()
-) -> tuple[str | None, Result]:
+def report(source: Source, gate: Gate = DEFAULT_GATE, by: Iterable[str] | str = ()) -> tuple[str | None, Result]:
     """Return the page, and the result that it shows. There is no page of input that is empty and may not be."""
-    history, reading = scan(
-        source, partial(History, group_keys(by), Gate(require=require, max_failures=_FAILURES_LISTED))
-    )
-    result = judge(history.summaries, reading, Gate(require=require))
+    gate = replace(gate, max_failures=_FAILURES_LISTED)
+    history, reading = scan(source, partial(History, group_keys(by), gate))
+    result = judge(history.summaries, reading, gate)
     if not result.generations and result.status != "ok":
         return None, result
     cuts = {run: generation((row, place), reading) for run, (_, place, row) in history.latest_cuts().items()}

@@ -104,11 +104,13 @@ class SlotLimit(msgspec.Struct):
 
 class Result(Counts):
     status: Status
+    allowed: dict[str, int]
+    """Each code that the gate waives, and how often it came. `violations` counts these too."""
     max_truncated: float | None
     over_max_truncated: bool
     slot_limits: dict[str, SlotLimit]
     failures: list[Failure]
-    """The first few. `violations` counts them all."""
+    """The first few that are not allowed. `violations` counts them all."""
     slots: dict[str, Slot]
     """In order of name."""
     groups: dict[str, Slot]
@@ -118,6 +120,11 @@ class Result(Counts):
     damaged: int
     ignored: int
     """Lines that are well formed and are no generation record, span or reply."""
+
+    @property
+    def failing(self) -> dict[str, int]:
+        """The violations that fail the gate."""
+        return {code: times for code, times in self.violations.items() if code not in self.allowed}
 
     @property
     def exit_code(self) -> int:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import gc
 import io
+import json
 import os
 import signal
 import sys
@@ -22,7 +22,7 @@ from ..audit.scan.reading import Problem
 from ..audit.scan.source import Source
 from . import options
 
-CANNOT_JUDGE = 1
+CANNOT_JUDGE, FAILED = 1, 2
 _STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
@@ -31,24 +31,18 @@ _STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if h
 def cli() -> None:
     """Find out why model calls stopped.
 
-    Each FILE is JSONL records, OTLP (JSON or protobuf), Jaeger's JSON, the SDK's console output, a provider's batch
-    results or logged replies, plain or in gzip or zstd; or a folder of them; or - for standard input.
+    A generation is one call to a model. Its slot is the job that the model does, such as coder or summary, and its cap
+    is the max_tokens that was sent. Start with `demo`, or with `check` on traces that you have.
     """
 
 
-@cli.command()
+@cli.command(epilog=options.INPUT_HELP)
 @options.files
+@options.max_truncated
 @options.require
-@click.option(
-    "--max-truncated",
-    "limits",
-    multiple=True,
-    type=options.limit,
-    metavar="[SLOT=]RATE",
-    help="Fail above this rate, as 0.05 or 5%, in all or in one slot. It can be repeated.",
-)
+@options.allow
+@click.option("--duplicates", is_flag=True, help="Make it a violation for a record to be stored twice.")
 @options.by
-@click.option("--duplicates", is_flag=True, help="Fail on a record that is stored twice.")
 @options.form("text", "json", "junit")
 @click.option(
     "--max-failures",
@@ -59,41 +53,34 @@ def cli() -> None:
 )
 @options.reading
 def check(
-    require: frozenset[str],
     limits: Sequence[tuple[str | None, float]],
-    by: Sequence[str],
+    require: frozenset[str],
+    allow: frozenset[str],
     duplicates: bool,
+    by: Sequence[str],
     form: str,
     max_failures: int,
     **reading: Any,
 ) -> int:
-    """Hold files to the contract, and give the next move.
+    """Count how calls ended, hold them to the contract, and give the next move.
 
-    Exits 0 when the contract holds, 2 on violations, and 1 when it cannot judge.
+    Exits with 2 where a call hides how it ended, which is a violation, or where a rate is over --max-truncated. A cut
+    that says `length` is no violation. JUnit has a test for the input, one for the contract and one for each limit.
     """
-    slot_limits = {slot: limit for slot, limit in limits if slot is not None}
-    gate = Gate(
-        require=require,
-        max_truncated=dict(limits).get(None),
-        slot_limits=slot_limits,
-        duplicates=duplicates,
-        max_failures=max_failures,
-    )
+    gate = options.gate(limits, require=require, allow=allow, duplicates=duplicates, max_failures=max_failures)
     with options.source(**reading) as source:
         result = check_source(source, gate, by)
-    if form == "json":
-        _print_json(result)
-    elif form == "junit":
+    if form == "junit":
         from ..audit.render.junit import junit
 
         _print([junit(result)])
     else:
-        _print(check_lines(result))
+        _show(form, result, check_lines(result))
     _complain(result.problems)
     return result.exit_code
 
 
-@cli.command()
+@cli.command(epilog=options.INPUT_HELP)
 @options.files
 @click.option(
     "--target",
@@ -101,26 +88,26 @@ def check(
     default="1%",
     show_default=True,
     metavar="RATE",
-    help="The share of replies that may be cut.",
+    help="The share of replies that may be cut, as 0.01 or 1%.",
 )
 @options.by
 @options.form("text", "json")
 @options.reading
 def budget(target: float, by: Sequence[str], form: str, **reading: Any) -> int:
-    """Show how long each slot's replies are, and the cap to set."""
+    """Show how long each slot's replies are, and the cap to set.
+
+    It allows for cut replies, which would have been longer. A suggestion takes 50 counted replies, 20 of them whole.
+    """
     from ..audit.budget import budget
     from ..audit.render.budget_text import budget_lines
 
     with options.source(**reading) as source:
         budgets = budget(source, target, by)
-    if form == "json":
-        _print_json(budgets)
-    else:
-        _print(budget_lines(budgets))
+    _show(form, budgets, budget_lines(budgets))
     return _complain(budgets.problems)
 
 
-@cli.command()
+@cli.command(epilog=options.INPUT_HELP)
 @options.files
 @options.cuts_only
 @options.form("text", "json")
@@ -128,31 +115,43 @@ def budget(target: float, by: Sequence[str], form: str, **reading: Any) -> int:
 def explain(form: str, **reading: Any) -> int:
     """Show a run's generations in order, and where it was cut.
 
-    Choose the run with --run. Without it, a small input is explained whole.
+    It marks each cut, recovered call, open tool call and violation. Choose the run with --run. Without that, it
+    explains every run in an input of up to 1,000 generations.
     """
     from ..audit.explain import explain
     from ..audit.render.run_text import explain_lines
 
     with options.source(**reading) as source:
         explanation = explain(source)
-    if form == "json":
-        _print_json(explanation)
-    else:
-        _print(explain_lines(explanation.runs))
+    _show(form, explanation, explain_lines(explanation.runs))
     return _complain(explanation.problems)
 
 
-@cli.command()
+@cli.command(epilog=options.INPUT_HELP)
 @click.argument("before")
 @click.argument("after")
-@click.option("--in", "within", multiple=True, metavar="FILE", help="BEFORE and AFTER are runs in this file or folder.")
+@click.option(
+    "--in",
+    "within",
+    multiple=True,
+    metavar="FILE",
+    help="BEFORE and AFTER are the ids of runs in this file or folder. It can be repeated.",
+)
+@click.option(
+    "--fail-on-regression",
+    "is_gate",
+    is_flag=True,
+    help="Exit with 2 where a slot's rate of cuts rose by more than chance, allowing for the number of slots and for "
+    "cuts that come together in a run. A slot that is new or gone is named, and fails nothing. With no slot on both "
+    "sides it exits with 1, unless --allow-empty is given.",
+)
 @options.form("text", "json")
 @options.reading
-def diff(before: str, after: str, within: Sequence[str], form: str, **reading: Any) -> int:
-    """Compare two files or runs: each slot's rate and cap, and then single calls.
+def diff(before: str, after: str, within: Sequence[str], is_gate: bool, form: str, **reading: Any) -> int:
+    """Compare two files, folders or runs: each slot's rate and cap, then single calls.
 
     Single calls are paired only where the runs correspond: they have the same id, each side has one, or one side is
-    plainly a rerun of the other.
+    plainly a rerun of the other. The verdict says whether a cut explains the change, or the prompts must.
     """
     from ..audit.diff import diff
     from ..audit.render.run_text import diff_lines
@@ -167,15 +166,14 @@ def diff(before: str, after: str, within: Sequence[str], form: str, **reading: A
             replace(source, select=replace(source.select, runs=[side])) if within else replace(source, paths=[side])
             for side in (before, after)
         )
-        found, problems = diff(old, new)
-    if found and form == "json":
-        _print_json(found)
-    elif found:
-        _print(diff_lines(found))
-    return _complain(problems)
+        found, problems = diff(old, new, is_gate=is_gate)
+    if found:
+        _show(form, found, diff_lines(found))
+    has_regressed = found and found.regression and found.regression.regressed
+    return _complain(problems) or (FAILED if has_regressed else 0)
 
 
-@cli.command()
+@cli.command(epilog=options.INPUT_HELP)
 @options.files
 @click.option(
     "-o",
@@ -183,19 +181,23 @@ def diff(before: str, after: str, within: Sequence[str], form: str, **reading: A
     default="finish-reason.html",
     show_default=True,
     type=click.Path(dir_okay=False, readable=False, allow_dash=True),
-    help="Where to write the page; - is standard output.",
+    help="Where to write the page; - is standard output. A file that is not a page is never replaced.",
 )
 @options.require
+@options.allow
 @options.by
 @options.reading
-def report(output: str, require: frozenset[str], by: Sequence[str], **reading: Any) -> int:
-    """Write one self-contained HTML page."""
+def report(output: str, require: frozenset[str], allow: frozenset[str], by: Sequence[str], **reading: Any) -> int:
+    """Write one HTML page: how many replies were cut, where, since when, and the cap to set.
+
+    The page has no script, fetches nothing and holds no reply's text. Violations show there, and not in the exit code.
+    """
     from ..audit.report import report
 
     if output != "-" and _holds_other_than_a_page(output):
         raise click.UsageError(f"{printable(output)} exists and is not an HTML page, so it is not replaced")
     with options.source(**reading) as source:
-        page, result = report(source, require, by)
+        page, result = report(source, Gate(require=require, allow=allow), by)
     if page is not None:
         with click.open_file(output, "wb") as file:
             file.write(page.encode())
@@ -204,12 +206,16 @@ def report(output: str, require: frozenset[str], by: Sequence[str], **reading: A
     return _complain(result.problems)
 
 
-@cli.command()
+@cli.command(epilog=options.INPUT_HELP)
 @options.files
 @options.cuts_only
 @options.reading
 def convert(**reading: Any) -> int:
-    """Write each generation to standard output as a record."""
+    """Write each generation to standard output, as a record on one line.
+
+    Stored records come first, as they are. On standard input, --cuts-only prints each cut as it comes, before any call
+    can have recovered it, so it can follow `tail -f`.
+    """
     from ..audit.convert import convert
 
     with options.source(**reading) as source:
@@ -265,11 +271,9 @@ def _write_at_once(content: bytes) -> None:
     sys.stdout.buffer.flush()
 
 
-def _print_json(value: object) -> None:
-    import json
-
-    # All ASCII, so that no terminal acts on it and any console encoding carries it.
-    _print([json.dumps(msgspec.to_builtins(value), indent=2)])
+def _show(form: str, value: object, lines: Iterable[str]) -> None:
+    """Print a result's lines, or its JSON in ASCII, which no terminal acts on and any console encoding carries."""
+    _print([json.dumps(msgspec.to_builtins(value), indent=2)] if form == "json" else lines)
 
 
 def _complain(problems: Sequence[Problem]) -> int:
@@ -290,7 +294,6 @@ def _stop(number: int, _frame: object) -> NoReturn:
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run the command. Bad usage exits 1 and not click's 2, which here means violations."""
-    gc.set_threshold(200_000)  # Reading makes millions of containers and no cycles.
     stops = [number for number in _STOPS if signal.getsignal(number) != signal.SIG_IGN]  # as under nohup
     for number in stops:
         signal.signal(number, _stop)

@@ -3,16 +3,40 @@
 from __future__ import annotations
 
 import reprlib
+from collections.abc import Iterable
 
 from .file_record import ABSENT, FileRecord
 from .reasons import GRAVITY
-from .rules import at_cap, contradictions, gaps, is_truncated
+from .rules import (
+    CAP_WITHOUT_LENGTH,
+    GAPS,
+    MISSING_FINISH_REASON,
+    OPEN_TOOL_CALL_WITHOUT_LENGTH,
+    at_cap,
+    contradictions,
+    gaps,
+    is_truncated,
+)
 
 REQUIRED = ("span_id", "finish_reason", "max_tokens", "output_tokens", "truncated")
 BAD_REASON = "bad_reason"
 DUPLICATE_RECORD = "duplicate_record"
+CODES = (
+    MISSING_FINISH_REASON,
+    CAP_WITHOUT_LENGTH,
+    OPEN_TOOL_CALL_WITHOUT_LENGTH,
+    *GAPS.values(),
+    "missing_span_id",
+    "missing_truncated",
+    "truncated_flag_mismatch",
+    "length_without_truncated",
+    "cap_without_truncated",
+    DUPLICATE_RECORD,
+    BAD_REASON,
+)
+"""Every violation but `bad_KEY`, of which each key of the record has one."""
 
-_KEYS = frozenset(FileRecord.__struct_fields__)
+_KEYS = frozenset(FileRecord.__struct_fields__) - {"wrong"}
 _brief = reprlib.Repr()
 _brief.maxstring, _brief.maxlevel = 80, 2
 
@@ -70,3 +94,12 @@ def words(code: str, row: FileRecord | None = None) -> str:
     if fault == "bad" and key in wrong:
         return f"bad {key} {_brief.repr(wrong[key])}"
     return f"{fault} {key}" if key in _KEYS else code.replace("_", " ")
+
+
+def allowed_codes(names: Iterable[str] | str) -> frozenset[str]:
+    """Read an `allow` option, whose items are codes, or the checker's words for them."""
+    codes = frozenset("_".join(name.split()) for name in ([names] if isinstance(names, str) else names))
+    if wrong := codes.difference(CODES, (f"bad_{key}" for key in _KEYS - {"finish_reason"})):
+        choices = f"{', '.join(CODES)}, or bad_KEY for a key of the record"
+        raise ValueError(f"cannot allow {', '.join(sorted(map(repr, wrong)))}: choose from {choices}")
+    return codes

@@ -49,5 +49,5 @@ class Policy:
 
 
 def _slot_of(patterns: tuple[tuple[str, str], ...], model: str | None) -> str:
-    matches = (slot for pattern, slot in patterns if model is not None and fnmatchcase(model, pattern))
+    matches = (slot for pattern, slot in patterns if fnmatchcase(model or "", pattern))
     return as_name(next(matches, None)) or NO_SLOT

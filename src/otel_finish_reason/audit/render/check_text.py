@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from ..result import Result, Slot
 from .cap_text import suggestion
 from .text import (
+    allowed,
     cap_line,
     cap_use,
     code_counts,
@@ -32,6 +33,8 @@ def check_lines(result: Result) -> Iterator[str]:
         yield f"  {printable(reason)}: {times}"
     yield f"truncated_generations: {result.truncated}/{result.rated}"
     yield from _verdict(result)
+    if result.allowed:
+        yield allowed(result)
     yield ""
     yield f"all slots: {rate(result)}"
     if result.over_max_truncated:
@@ -57,11 +60,11 @@ def check_lines(result: Result) -> Iterator[str]:
 
 
 def _verdict(result: Result) -> Iterator[str]:
-    if result.violations:
+    if result.failing:
         yield "contract failures:"
         for failure in result.failures:
             yield f"  {failure_line(failure)}"
-        if unlisted := sum(result.violations.values()) - len(result.failures):
+        if unlisted := sum(result.failing.values()) - len(result.failures):
             yield f"  and {unlisted} more"
     elif result.status == "cannot_judge":
         yield "no verdict: some of the input could not be read"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ..result import Result
-from .text import code_counts, failure_line, move_lines, percent, printable, problem_line, rate, recovered
+from .text import allowed, code_counts, failure_line, move_lines, percent, printable, problem_line, rate, recovered
 
 
 def junit(result: Result) -> str:
@@ -25,8 +25,9 @@ def junit(result: Result) -> str:
     case("input is readable", "error" if fatal else None, "; ".join(fatal[:1]), [*map(problem_line, result.problems)])
     if result.generations:
         apart = [recovered(result)] if result.recovered else []
+        apart += [allowed(result)] if result.allowed else []
         details = [*map(failure_line, result.failures), rate(result), *apart, *move_lines(result.next_moves)]
-        case("generation contract", "failure" if result.violations else None, code_counts(result.violations), details)
+        case("generation contract", "failure" if result.failing else None, code_counts(result.failing), details)
     if result.generations and result.max_truncated is not None:
         slots = [f"slot {printable(name)}: {rate(slot)}" for name, slot in result.slots.items()]
         name = f"at most {percent(result.max_truncated)} truncated"

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ...contract.advice import ADVICE
 from ...contract.reasons import NATURAL
 from ..diff import ASPECTS, MOST_PAIRED, Changes, Diff, Pair, SlotChange, SlotSide
 from ..explain import Run
+from ..stats.regression import Regression
 from ..tally.runs import Generation
 from .text import budget, cap_range, move_lines, percent, place, plural, printable, recovered, shown
 
@@ -75,6 +76,28 @@ def diff_lines(diff: Diff) -> Iterator[str]:
         yield from _single_calls(diff)
     yield f"verdict: {diff.finding}"
     yield from move_lines(diff.next_moves)
+    if diff.regression:
+        yield from _regression(diff.regression, diff.slots)
+
+
+def _regression(found: Regression, slots: Mapping[str, SlotChange]) -> Iterator[str]:
+    compared = f"{plural(len(found.compared), 'slot')} compared"
+    if found.regressed:
+        yield f"regression: the rate rose by more than chance in {_names(found.regressed)} ({compared})"
+    elif found.compared:
+        yield f"no regression: no rate rose by more than chance ({compared})"
+    notes = {
+        "could be chance after all, among this many slots or with cuts in so few runs": [
+            name for name in found.compared if slots[name].rose_if_alone and name not in found.regressed
+        ],
+        "too few calls to show any rise": found.too_few_calls,
+        "not compared, with calls on one side at most": found.not_compared,
+    }
+    yield from (f"  {note}: {_names(names)}" for note, names in notes.items() if names)
+
+
+def _names(slots: Sequence[str]) -> str:
+    return ", ".join(map(printable, slots))
 
 
 def _slot_change(name: str, change: SlotChange) -> Iterator[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 from ...contract.file_rules import words
-from ..result import CapCounts, Counts, Failure, Move, Recovery, Slot
+from ..result import CapCounts, Counts, Failure, Move, Recovery, Result, Slot
 from ..scan.reading import Problem
 
 T = TypeVar("T")
@@ -48,6 +48,11 @@ def recovered(counts: Recovery) -> str:
     return (
         f"recovered by a later call: {counts.recovered}, which used {output} output and {prompt} prompt tokens{faults}"
     )
+
+
+def allowed(result: Result) -> str:
+    """Show the waivers, with a count of 0 for one that is no longer needed."""
+    return f"allowed violations: {code_counts(result.allowed)}"
 
 
 def code_counts(codes: Mapping[str, int]) -> str:
