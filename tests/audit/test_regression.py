@@ -44,8 +44,13 @@ def test_a_rise_is_found_among_them():
 
 
 def test_runs_that_are_wholly_cut_or_wholly_whole_count_as_one_call_each():
-    assert design_effect([[Share(10, 10), Share(0, 10)] * 500]) == pytest.approx(10, rel=0.01)
-    assert design_effect([[Share(5, 10)], [Share(0, 10), Share(0, 10)], []]) == 1
+    assert design_effect([[Share(4, 4), Share(0, 4)] * 500]) == pytest.approx(4, rel=0.01)
+    assert design_effect([[Share(1, 1)] * 4 + [Share(0, 1)], []]) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("cuts", [(90, 10, 0), (90, 40, 10, 0, 0, 0)])
+def test_a_few_long_runs_do_not_excuse_a_plain_rise(cuts):
+    assert regressed({"coder": [[Share(0, 100) for _ in cuts], [Share(cut, 100) for cut in cuts]]}) == ["coder"]
 
 
 def test_runs_are_counted_whole_however_the_input_is_cut_into_parts(tmp_path):

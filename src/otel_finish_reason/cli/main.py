@@ -62,7 +62,7 @@ def check(
     max_failures: int,
     **reading: Any,
 ) -> int:
-    """Count how calls ended, hold them to the contract, and give the next move.
+    """Count how calls ended, find violations, and give the next move.
 
     Exits with 2 where a call hides how it ended, which is a violation, or where a rate is over --max-truncated. A cut
     that says `length` is no violation. JUnit has a test for the input, one for the contract and one for each limit.
@@ -148,10 +148,10 @@ def explain(form: str, **reading: Any) -> int:
 @options.form("text", "json")
 @options.reading
 def diff(before: str, after: str, within: Sequence[str], is_gate: bool, form: str, **reading: Any) -> int:
-    """Compare two files, folders or runs: each slot's rate and cap, then single calls.
+    """Compare two files, folders or runs.
 
-    Single calls are paired only where the runs correspond: they have the same id, each side has one, or one side is
-    plainly a rerun of the other. The verdict says whether a cut explains the change, or the prompts must.
+    It shows each slot's rate and cap, and then single calls where the runs correspond: they have the same id, each side
+    has one, or one side is plainly a rerun of the other. The verdict says whether a cut explains the change.
     """
     from ..audit.diff import diff
     from ..audit.render.run_text import diff_lines
@@ -188,9 +188,10 @@ def diff(before: str, after: str, within: Sequence[str], is_gate: bool, form: st
 @options.by
 @options.reading
 def report(output: str, require: frozenset[str], allow: frozenset[str], by: Sequence[str], **reading: Any) -> int:
-    """Write one HTML page: how many replies were cut, where, since when, and the cap to set.
+    """Write one self-contained HTML page.
 
-    The page has no script, fetches nothing and holds no reply's text. Violations show there, and not in the exit code.
+    It shows how many replies were cut, where, since when, and the cap to set. It has no script, fetches nothing and
+    holds no reply's text. Violations show there, and not in the exit code.
     """
     from ..audit.report import report
 
@@ -211,7 +212,7 @@ def report(output: str, require: frozenset[str], allow: frozenset[str], by: Sequ
 @options.cuts_only
 @options.reading
 def convert(**reading: Any) -> int:
-    """Write each generation to standard output, as a record on one line.
+    """Write each generation to standard output as a JSON line.
 
     Stored records come first, as they are. On standard input, --cuts-only prints each cut as it comes, before any call
     can have recovered it, so it can follow `tail -f`.
@@ -234,7 +235,10 @@ def convert(**reading: Any) -> int:
     help="Where to append the records. [default: a file in a temporary folder]",
 )
 def demo(path: str | None) -> int:
-    """Play an agent's cut tool call, audit it and stop it, with no key and no network."""
+    """Show a cut tool call found, stopped and mended.
+
+    The replies are scripted, so it needs no key and no network.
+    """
     import tempfile
     from pathlib import Path
 

@@ -14,6 +14,10 @@ from .chance import Share
 
 _GROUPS = 1024
 """Runs are dealt into this many groups, which bounds memory and leaves the variance to be estimated as it is."""
+_FEWEST_RUNS = 5
+"""Fewer say too little of the variance, and their calls are taken to be independent."""
+_LARGEST_EFFECT = 10
+"""Long runs that differ are different tasks more than they are bad luck, and must not excuse any number of cuts."""
 
 
 class RunShares:
@@ -52,12 +56,12 @@ def design_effects(before: RunShares, after: RunShares) -> dict[str, float]:
 def design_effect(sides: Iterable[Collection[Share]]) -> float:
     """Return how many calls are worth one independent call, given each side's runs (Rao and Scott, 1992).
 
-    It is the variance of the count of cuts, as the runs show it, over the binomial variance. One run shows none.
+    It is the variance of the count of cuts, as the runs show it, over the binomial variance.
     """
     seen = binomial = 0.0
     for runs in sides:
-        if len(runs) > 1:
+        if len(runs) >= _FEWEST_RUNS:
             whole = Share(sum(run.cut for run in runs), sum(run.calls for run in runs))
             seen += sum((run.cut - whole.rate * run.calls) ** 2 for run in runs) * len(runs) / (len(runs) - 1)
-            binomial += whole.cut * (1 - whole.rate)
-    return max(seen / binomial, 1) if binomial else 1
+            binomial += whole.cut * (1 - whole.rate) * whole.calls / (whole.calls - 1)
+    return min(max(seen / binomial, 1), _LARGEST_EFFECT) if binomial else 1
