@@ -10,95 +10,97 @@ from typing import Any, NamedTuple
 
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor, SpanExporter
-from opentelemetry.trace import NoOpTracer, SpanKind, Tracer
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
+from opentelemetry.trace import Tracer
 
-from .recording.guard import TruncatedReply
+from .recording.guard import OnCut, TruncatedReply
 from .recording.scope import scope
-from .sources.exporter import JsonlSpanExporter
 from .sources.instrument import instrument, uninstrument
-from .sources.processor import FinishReasonProcessor
 from .sources.replies.clients.hooks import Client
 from .sources.replies.clients.transport import Request
 
-RUN_ID = "run_19"
-_CAP, _MAX_CAP, _PATCH_TOKENS = 1024, 4096, 1407
-_PATCH = '{"path": "app.py", "search": "load(", "replacement": "read("}'
+Say = Callable[[str], None]
+
+_CAP, _MAX_CAP = 1024, 4096
 
 
 class _Turn(NamedTuple):
     slot: str
-    reason: str
     prompt_tokens: int
     output_tokens: int
-    part: dict[str, Any]
-
-
-def _tool_call(name: str, arguments: str) -> dict[str, Any]:
-    return {"type": "tool_call", "name": name, "arguments": arguments}
+    """What the whole reply needs."""
+    tool: str | None
+    text: str
+    """The tool's arguments, where there is a tool."""
 
 
 _SCRIPT = (
-    _Turn("planner", "stop", 412, 57, {"type": "text", "content": "Rename load() to read() in app.py."}),
-    _Turn("coder", "tool_calls", 903, 24, _tool_call("read_file", '{"path": "app.py"}')),
-    _Turn("coder", "length", 3188, _CAP, _tool_call("search_replace", _PATCH[:45])),
+    _Turn("planner", 412, 57, None, "Rename load() to read() in app.py."),
+    _Turn("coder", 903, 24, "read_file", '{"path": "app.py"}'),
+    _Turn("coder", 3188, 1407, "search_replace", '{"path": "app.py", "search": "load(", "replacement": "read("}'),
 )
 
 
-def run(audit: Path, say: Callable[[str], None]) -> None:
+def run(audit: Path, say: Say) -> None:
     """Play the run, tell it through `say`, and append its records to `audit`."""
     provider = TracerProvider(resource=Resource.create({"service.name": "finish-reason-demo"}))
-    provider.add_span_processor(FinishReasonProcessor())
-    provider.add_span_processor(SimpleSpanProcessor(JsonlSpanExporter(audit)))
-    ships = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT")
-    if ships:
-        provider.add_span_processor(BatchSpanProcessor(_otlp_exporter()))
-    tracer = provider.get_tracer("demo")
     say("A coding agent is asked for a refactor. The replies are scripted: no model is called.")
-    with scope(run_id=RUN_ID):
-        _run_agent(tracer, say)
+    if os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT"):
+        say("Its spans go to the OTLP endpoint set in the environment.")
+        provider.add_span_processor(BatchSpanProcessor(_otlp_exporter()))
+    _run_agent(provider, say, "record", audit)
     say("It looks like a model that writes bad JSON. The records say otherwise.")
-    if ships:
-        say("Sending the spans to the OTLP endpoint set in the environment.")
-    provider.shutdown()
 
 
-def run_guarded(say: Callable[[str], None]) -> None:
-    """Play the same run with the guard on. It writes no records."""
-    provider = TracerProvider()
-    provider.add_span_processor(FinishReasonProcessor())
+def run_guarded(say: Say) -> None:
     say('The same run inside scope(on_cut="raise"):')
     try:
-        with scope(on_cut="raise"):
-            _run_agent(provider.get_tracer("demo"), say)
+        _run_agent(TracerProvider(), say, "raise")
     except TruncatedReply as cut:
         say(f"  TruncatedReply: {cut}")
         say("The half-written tool call never ran.")
-    provider.shutdown()
 
 
-def run_mended(say: Callable[[str], None]) -> None:
-    """Make the cut call once more, through what `instrument()` puts on an HTTP client. It writes no records."""
-    instrument(tracer_provider=TracerProvider(), audit=None)
-    say(f'The call that was cut, inside scope(on_cut="retry", max_cap={_MAX_CAP}):')
-    with scope(slot="coder", on_cut="retry", max_cap=_MAX_CAP) as run:
-        reply = _CLIENT.send(_answer, None, ({"model": "demo", "messages": [], "max_tokens": _CAP},), {})
-    uninstrument()
-    for record in run.records:
-        say(f"  cap {record.max_tokens}: {record.finish_reason} after {record.output_tokens} tokens")
-    call = json.loads(reply)["choices"][0]["message"]["tool_calls"][0]["function"]
-    say(f"    {call['name']} {call['arguments']}")
-    say(f"    {_run_tool(NoOpTracer(), call)}")
-    say("Only that request was sent again, and the agent saw only the whole reply.")
+def run_mended(say: Say) -> None:
+    say(f'The same run inside scope(on_cut="retry", max_cap={_MAX_CAP}):')
+    _run_agent(TracerProvider(), say, "retry")
+    say("Only the cut request was sent again, and the agent saw only the whole reply.")
 
 
-def _answer(request: dict[str, Any]) -> bytes:
-    """Reply as a chat API would to the coder's last request."""
-    cut, is_cut = _SCRIPT[-1], request["max_tokens"] < _PATCH_TOKENS
-    message = {"tool_calls": [{"function": cut.part if is_cut else cut.part | {"arguments": _PATCH}}]}
-    choice = {"message": message, "finish_reason": "length" if is_cut else "tool_calls"}
-    usage = {"prompt_tokens": cut.prompt_tokens, "completion_tokens": min(request["max_tokens"], _PATCH_TOKENS)}
-    return json.dumps({"choices": [choice], "usage": usage}).encode()
+def _run_agent(provider: TracerProvider, say: Say, on_cut: OnCut, audit: Path | None = None) -> None:
+    instrument(tracer_provider=provider, audit=audit)
+    tracer, max_cap = provider.get_tracer("demo"), _MAX_CAP if on_cut == "retry" else None
+    try:
+        with scope(run_id="run_19", on_cut=on_cut, max_cap=max_cap), tracer.start_as_current_span("agent.run"):
+            for turn in _SCRIPT:
+                for call in _call_model(turn, say).get("tool_calls", ()):
+                    say(f"    {call['function']['name']} {call['function']['arguments']}")
+                    say(f"    {_run_tool(tracer, call['function'])}")
+    finally:
+        provider.shutdown()
+        uninstrument()
+
+
+def _call_model(turn: _Turn, say: Say) -> Any:
+    """Return the reply's message, by way of what `instrument()` puts on an HTTP client."""
+    request = {"model": "demo", "messages": [], "max_tokens": _CAP}
+    with scope(slot=turn.slot) as call:
+        reply = _CLIENT.send(lambda sent: _answer(turn, sent["max_tokens"]), None, (request,), {})
+    say(f"  {turn.slot}: HTTP 200, span green")
+    if len(call.records) > 1:
+        for record in call.records:
+            say(f"    cap {record.max_tokens}: {record.finish_reason} after {record.output_tokens} tokens")
+    return json.loads(reply)["choices"][0]["message"]
+
+
+def _answer(turn: _Turn, cap: int) -> bytes:
+    """Reply as a chat API would."""
+    written = min(cap, turn.output_tokens)
+    text = turn.text[: round(len(turn.text) * written / turn.output_tokens)]
+    message = {"tool_calls": [{"function": {"name": turn.tool, "arguments": text}}]} if turn.tool else {"content": text}
+    reason = "length" if written == cap else "tool_calls" if turn.tool else "stop"
+    usage = {"prompt_tokens": turn.prompt_tokens, "completion_tokens": written}
+    return json.dumps({"choices": [{"message": message, "finish_reason": reason}], "usage": usage}).encode()
 
 
 def _watch(request: Request, body: bytes) -> None:
@@ -113,27 +115,6 @@ _CLIENT = Client(
     rewrite=lambda _, __, kwargs, body, ___: ((body,), kwargs),
     discard=lambda _: None,
 )
-
-
-def _run_agent(tracer: Tracer, say: Callable[[str], None]) -> None:
-    with tracer.start_as_current_span("agent.run"):
-        for turn in _SCRIPT:
-            _call_model(tracer, turn)
-            say(f"  {turn.slot}: HTTP 200, span green")
-            if turn.part["type"] == "tool_call":
-                say(f"    {turn.part['name']} {turn.part['arguments']}")
-                say(f"    {_run_tool(tracer, turn.part)}")
-
-
-def _call_model(tracer: Tracer, turn: _Turn) -> None:
-    """Make the span that an instrumentation would."""
-    with scope(slot=turn.slot), tracer.start_as_current_span("chat", kind=SpanKind.CLIENT) as span:
-        span.set_attribute("gen_ai.operation.name", "chat")
-        span.set_attribute("gen_ai.request.max_tokens", _CAP)
-        span.set_attribute("gen_ai.response.finish_reasons", [turn.reason])
-        span.set_attribute("gen_ai.usage.input_tokens", turn.prompt_tokens)
-        span.set_attribute("gen_ai.usage.output_tokens", turn.output_tokens)
-        span.set_attribute("gen_ai.output.messages", json.dumps([{"role": "assistant", "parts": [turn.part]}]))
 
 
 def _run_tool(tracer: Tracer, call: dict[str, Any]) -> str:
