@@ -31,7 +31,6 @@ def divide(monkeypatch):
         monkeypatch.setattr(joining, "SPANS_AT_ONCE", 100)
         monkeypatch.setattr(joining, "SPANS_A_TASK", 50)
         monkeypatch.setattr(joining, "LARGEST_BUCKET", largest_bucket)
-        monkeypatch.setattr(spill, "_ITEMS_HELD", 150)
         monkeypatch.setattr(spill, "_BYTES_HELD", 20_000)
         monkeypatch.setattr(scanner, "_ALWAYS_FITS", 0)
 

@@ -127,7 +127,6 @@ def test_a_reply_that_was_asked_for_again_shows_its_true_length_once(tmp_path):
 
 
 def test_the_records_that_wait_do_not_fill_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr("otel_finish_reason.audit.scan.spill._ITEMS_HELD", 1000)
     monkeypatch.setattr("otel_finish_reason.audit.scan.spill._BYTES_HELD", 1 << 20)
 
     def peak(pairs):

@@ -7,22 +7,21 @@ from itertools import chain, pairwise
 
 import msgspec
 
-from ..contract.derive import judge
+from ..contract.derive import judge, make_record
 from ..contract.facts import Facts, as_name
 from ..contract.policy import Policy
 from ..contract.record import Record
-from ..dialects import ORDINARY, SpanView, Traits, is_tool, may_matter, own_attributes, read_span
+from ..dialects import ORDINARY, SpanView, Traits, is_tool, may_matter, own_attributes, read_span, semconv
 from ..providers.values import items
 from .call import Observation, Wait
 from .tracker import Due, Tracker
 
-_SCALARS = frozenset({str, int, type(None)})
 _LONGEST_WAIT = 600 * 10**9  # in the spans' own time
 _REMEMBERED = 16384
 """A file may hold a whole fleet's calls, many at a time. The tracker files each under every library, so they share."""
 
 
-class SpanSummary(msgspec.Struct, array_like=True, gc=False):
+class SpanSummary(msgspec.Struct, gc=False):
     """What matters of one span. The first fields are as in `SpanView`; only a generation has the three names."""
 
     trace_id: int
@@ -72,7 +71,7 @@ def summarise(span: SpanView) -> SpanSummary:
     if verdict is not None:
         summary.joined = joined_spans(attributes.get(own_attributes.JOINED))
     if summary.facts is not None:
-        if not _SCALARS.issuperset(map(type, reasons := summary.facts.reasons)):
+        if len(reasons := summary.facts.reasons) != 1 or type(reasons[0]) is not str:
             # Any list or object reads as an unrecognised reason, and this one may be too deep to pickle.
             summary.facts.reasons = [() if isinstance(each, (dict, list, tuple)) else each for each in reasons]
         summary.name, summary.scope, summary.service = span.name, span.scope, as_name(span.service)
@@ -101,6 +100,9 @@ def track(tracker: Tracker, summary: SpanSummary, policy: Policy, wait: Wait | N
         policy=policy,
         summary=summary,
     )
+    if wait is not None and summary.name in semconv.DIALECT.events:
+        # A log event waits for the span that it was sent under, which has the call's id and often its cap.
+        wait = Wait(summary.parent_id, wait.deadline, only_if_silent=False)
     if wait is not None and wait.only_if_silent and not seen.is_silent:
         wait = None  # Nothing is in flight here, so it would not wait, and the tracker has a shorter way for that.
     return tracker.span_ended(seen, wait)[1]
@@ -117,6 +119,43 @@ def joined_spans(value: object) -> tuple[int, ...]:
 def ending_order(span: SpanSummary) -> tuple[int, int, int, int]:
     """Sort as the spans ended. Where a coarse clock gives two the same end, the inner one was first."""
     return span.end, -span.start, span.span_id, span.number
+
+
+def join(spans: list[SpanSummary], policy: Policy) -> Iterator[tuple[SpanSummary, Record]]:
+    """Join spans that are all at hand, in any order. Yield each record with its span."""
+    if _may_share_calls(spans):
+        yield from join_in_order([sorted(spans, key=ending_order)], policy)
+        return
+    for span in spans:
+        if (facts := span.facts) is not None:
+            verdict = judge(facts, policy)
+            yield (
+                span,
+                make_record(
+                    facts,
+                    verdict,
+                    policy,
+                    trace_id=span.trace_id,
+                    span_id=span.span_id,
+                    end_time=span.end,
+                    service=span.service,
+                ),
+            )
+
+
+def _may_share_calls(spans: list[SpanSummary]) -> bool:
+    """Tell whether two spans could be one call. Those of one library are so only for the reasons named here."""
+    calls = [span for span in spans if span.facts is not None]
+    libraries = {call.scope for call in calls}
+    if len(libraries) != 1 or "" in libraries or any(span.record or span.traits.part != "whole" for span in spans):
+        return True
+    ids = {call.span_id for call in calls}
+    has_copies = len(ids) < len(calls) and len({(call.trace_id, call.span_id) for call in calls}) < len(calls)
+    # A span inside a call, such as that of its HTTP request, is harmless where it is no call and has none inside it.
+    inside = {span.span_id for span in spans if span.parent_id in ids}
+    may_nest = not inside.isdisjoint(ids) or any(span.parent_id in inside for span in spans)
+    named = {(call.facts.response_id, call.name) for call in calls if call.facts and call.facts.response_id}
+    return has_copies or may_nest or len(dict(named)) < len(named)
 
 
 def join_in_order(chunks: Iterable[list[SpanSummary]], policy: Policy) -> Iterator[tuple[SpanSummary, Record]]:

@@ -8,13 +8,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
-from zlib import crc32
 
 import msgspec
 
 from ...calls.offline import SpanSummary
-from .spill import BUCKETS, Spill, unpacked
-from .summarising import bucket_of, restored
+from .spill import MOST_MARKS, Spill, bucket_of, unpacked
+from .summarising import restored
 
 _IDS_AT_ONCE = 100_000
 _MOST_TRACES = 200_000
@@ -28,8 +27,6 @@ class Crossing(msgspec.Struct, frozen=True, kw_only=True):
     """Those with two libraries, and a call that no span encloses. Each library starts a trace of its own for it."""
     traces: frozenset[int] = frozenset()
     """Those with a response id that another library has in another trace."""
-    has_pending: bool = False
-    """Some span's verdict is on another span, which may be in another trace."""
 
     def within(self, buckets: range) -> Crossing:
         return msgspec.structs.replace(self, traces=frozenset(id for id in self.traces if bucket_of(id) in buckets))
@@ -41,56 +38,45 @@ class Crossing(msgspec.Struct, frozen=True, kw_only=True):
         traces = set(self.traces)
         if self.services:
             traces.update(span.trace_id for span in spans if span.facts and span.service in self.services)
-        if self.has_pending:
-            pending = {(span.trace_id, span.span_id) for span in spans if span.pending}
-            named = {(span.trace_id, span_id) for span in spans if span.record for span_id in span.joined}
-            traces.update(trace_id for trace_id, _ in pending ^ named)
+        # A pending span's verdict is on another span, which may be in another trace.
+        pending = {(span.trace_id, span.span_id) for span in spans if span.pending}
+        named = {(span.trace_id, span_id) for span in spans if span.record for span_id in span.joined}
+        traces.update(trace_id for trace_id, _ in pending ^ named)
         if not traces:
             return spans, []
         alone = [span for span in spans if span.trace_id not in traces]
         return alone, [span for span in spans if span.trace_id in traces]
 
 
-def find_crossing(spans: Spill, ranges: list[range], run: Map, folder: str | None) -> Crossing:
-    if spans.has_too_many_marks:
+def find_crossing(spans: Spill, tasks: Iterable[list[bytes]], run: Map, folder: str | None) -> Crossing:
+    """`tasks` are the pieces of `spans`, as many at a time as a worker can hold."""
+    if len(spans.marks) > MOST_MARKS:
         return Crossing(everything=True)
     sources: defaultdict[str | None, set[str]] = defaultdict(set)
-    for service, source, _, _ in spans.marks:
+    for service, source, _ in spans.marks:
         sources[service].add(source)
-    services = frozenset(service for service, _, is_root, _ in spans.marks if is_root and len(sources[service]) > 1)
+    services = frozenset(service for service, _, is_root in spans.marks if is_root and len(sources[service]) > 1)
     traces: set[int] = set()
     if len(set().union(*sources.values())) > 1 and services != sources.keys():
         ids = Spill(folder)
-        for some in run(_response_ids, _contents(spans, ranges)):
+        for some in run(_response_ids, zip(tasks)):
             ids.merge(some)
-        for shared in run(_traces_that_share, ((b"".join(ids.pieces(some)),) for some in ids.ranges(_IDS_AT_ONCE))):
+        for shared in run(_traces_that_share, ((list(ids.pieces(some)),) for some in ids.ranges(_IDS_AT_ONCE))):
             traces |= shared
             if len(traces) > _MOST_TRACES:
                 return Crossing(everything=True)
-    return Crossing(services=services, traces=frozenset(traces), has_pending=any(mark[-1] for mark in spans.marks))
+    return Crossing(services=services, traces=frozenset(traces))
 
 
-def _contents(spans: Spill, ranges: list[range]) -> Iterator[tuple[bytes]]:
-    """Yield all the spans, in as few tasks as memory allows."""
-    gathered = bytearray()
-    for piece in (piece for buckets in ranges for piece in spans.pieces(buckets)):
-        gathered += piece
-        if len(gathered) > 2 << 20:
-            yield (bytes(gathered),)
-            gathered.clear()
-    yield (bytes(gathered),)
-
-
-def _response_ids(spans: bytes) -> Spill:
+def _response_ids(spans: list[bytes]) -> Spill:
     ids = Spill(None)
-    for span in restored(spans, whole_traces=False, has_one_source=False):
+    for span in restored(spans):
         if span.facts is not None and (response_id := span.facts.response_id):
-            bucket = crc32(response_id.encode(errors="replace")) % BUCKETS
-            ids.add(bucket, (response_id, hex(span.trace_id), span.scope or span.name))
+            ids.add(response_id, (response_id, hex(span.trace_id), span.scope or span.name))
     return ids
 
 
-def _traces_that_share(ids: bytes) -> set[int]:
+def _traces_that_share(ids: list[bytes]) -> set[int]:
     holders: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
     for response_id, trace_id, source in unpacked(ids):
         holders[response_id].append((trace_id, source))

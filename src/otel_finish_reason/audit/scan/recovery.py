@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from operator import itemgetter
 from typing import Generic
-from zlib import crc32
 
 from msgspec.structs import astuple
 
@@ -13,7 +12,7 @@ from ...contract.file_record import Recovered
 from ..input.batch import Batch, Rest
 from ..input.decode import decode_text
 from .part_reader import T
-from .spill import BUCKETS, Spill, slices, unpacked
+from .spill import Spill, slices, unpacked
 
 _AT_ONCE = 2000
 
@@ -29,10 +28,10 @@ class Recoveries:
         if not batch.has_links:
             return batch
         for span_id, length in batch.made_good:
-            self._named.add(_bucket(span_id), (span_id, length))
+            self._named.add(span_id, (span_id, length))
         others = [not row.recoverable for row in batch.rows]
         for index in [index for index, is_other in enumerate(others) if not is_other]:
-            self._held.add(_bucket(batch.rows[index].span_id or ""), (batch.places[index], batch.texts[index]))
+            self._held.add(batch.rows[index].span_id or "", (batch.places[index], batch.texts[index]))
         return batch if all(others) else batch.only(others)
 
     def merge(self, later: Recoveries) -> None:
@@ -41,10 +40,9 @@ class Recoveries:
 
     def released(self) -> Iterator[Batch]:
         """Yield the records that were put aside, as `Recovered` where some record names them."""
-        self._named.pack()
         for buckets in self._held.ranges(_AT_ONCE):
-            named = dict(unpacked(b"".join(self._named.pieces(buckets))))
-            held = sorted(unpacked(b"".join(self._held.pieces(buckets))), key=itemgetter(0))
+            named = dict(unpacked(self._named.pieces(buckets)))
+            held = sorted(unpacked(self._held.pieces(buckets)), key=itemgetter(0))
             for some in slices(held, _AT_ONCE):
                 batch = decode_text([text for _, text in some], [place for place, _ in some], Rest())
                 batch.rows = [
@@ -72,7 +70,3 @@ class Recovering(Generic[T]):
         for batch in self._recoveries.released():
             self._tally.add(batch)
         return self._tally
-
-
-def _bucket(span_id: str) -> int:
-    return crc32(span_id.encode(errors="replace")) % BUCKETS

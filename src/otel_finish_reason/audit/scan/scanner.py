@@ -116,10 +116,10 @@ class _Scan:
             pause = _Pause() if follow and self._source.select.cuts_only else None
             for batch in self._read_here(part, number, follow=follow):
                 yield batch
-                if pause and not self._spans.is_empty and pause.has_come():
+                if pause and self._spans.size() and pause.has_come():
                     yield from self._joiner().batches()
                     self._spans.clear()
-        if not self._spans.is_empty:
+        if self._spans.size():
             yield from self._joiner().batches()
 
     def _read_here(self, part: Part, number: int, *, follow: bool = False) -> Iterator[Batch]:

@@ -5,80 +5,32 @@ from __future__ import annotations
 import os
 import pickle
 from array import array
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from datetime import datetime
-from functools import cache
-from heapq import merge
-from itertools import accumulate, islice
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, chain, islice
 from typing import Any, TypeVar
+from zlib import crc32
 
 import msgspec
 
 _Item = TypeVar("_Item")
 
-BUCKETS = 1024
-_ITEMS_HELD = 32_000
+MOST_MARKS = 10_000
+_BUCKETS = 1024
+_PRIME = 1_000_003  # Not every source makes each bit of an id random.
 _BYTES_HELD = 8 << 20
 _ITEMS_A_FRAME = 32
-_MOST_MARKS = 10_000
-_MESSAGEPACK_ARRAY = b"\xdd"  # and then the count in four bytes
 _encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(ext_hook=lambda _code, pickled: pickle.loads(pickled)).decode
 
 
-def _frame(kind: bytes, content: bytes) -> bytes:
-    return (len(content) + 1).to_bytes(4, "big") + kind + content
-
-
-def _pickled(items: list[Any]) -> bytes:
-    return _frame(b"p", pickle.dumps(items, pickle.HIGHEST_PROTOCOL))
-
-
-def _array_of(encoded: list[bytes]) -> bytes:
-    """Return a frame of items that are MessagePack already."""
-    return _frame(b"m", b"".join([_MESSAGEPACK_ARRAY, len(encoded).to_bytes(4, "big"), *encoded]))
-
-
-def unpacked(frames: bytes, item_type: Any = Any) -> list[Any]:
-    """Return the items of frames that have been run together."""
-    decode = _decoder(item_type)
-    items: list[Any] = []
-    start, view = 0, memoryview(frames)
-    while start < len(frames):
-        stop = start + 4 + int.from_bytes(frames[start : start + 4], "big")
-        content = view[start + 5 : stop]
-        items += decode(content) if frames.startswith(b"m", start + 4) else _convert(pickle.loads(content), item_type)
-        start = stop
-    return items
-
-
-@cache
-def _decoder(item_type: Any) -> Callable[[memoryview], list[Any]]:
-    return msgspec.msgpack.Decoder(list[item_type]).decode
-
-
-def _convert(items: list[Any], item_type: Any) -> list[Any]:
-    """Give pickled items the type that they would have been decoded as."""
-    if item_type is Any:
-        return items
-    return msgspec.convert(msgspec.to_builtins(items, builtin_types=(bytes, datetime)), list[item_type])
-
-
-def _write(folder: str, pieces: Iterable[bytes]) -> str:
-    path = os.path.join(folder, os.urandom(12).hex())
-    with open(path, "xb") as file:
-        file.writelines(pieces)
-    return path
-
-
-def _read(path: str, start: int, stop: int) -> bytes:
-    with open(path, "rb", buffering=0) as file:
-        file.seek(start)
-        return file.read(stop - start)
+def bucket_of(key: int | str) -> int:
+    """Return the bucket of an id. It is the same in every process."""
+    return (key % _PRIME if isinstance(key, int) else crc32(key.encode(errors="replace"))) % _BUCKETS
 
 
 class Spill:
-    """Plain values in numbered buckets. Tuples come back as lists. With no folder they stay in memory."""
+    """Plain values in buckets, by key. Tuples come back as lists. With no folder they stay in memory."""
 
     def __init__(self, folder: str | None) -> None:
         self._folder = folder
@@ -87,89 +39,85 @@ class Spill:
     def clear(self) -> None:
         self.marks: set[Any] = set()
         """The few kinds of item that there are, for whoever plans the work on them."""
-        self.sizes: defaultdict[int, int] = defaultdict(int)
-        """How many items each bucket has been given, as of the last `pack`."""
-        self._fresh: defaultdict[int, list[bytes]] = defaultdict(list)
-        self._fresh_count = 0
-        self._packed: defaultdict[int, list[bytes]] = defaultdict(list)
-        self._packed_bytes = 0
-        self._files: list[tuple[str, array[int]]] = []
-        """Each file, and the offset in it of each bucket and of the end."""
+        self._held: defaultdict[int, list[bytes]] = defaultdict(list)
+        self._held_bytes = 0
+        self._files: list[_File] = []
+        self._written: Counter[int] = Counter()
 
-    def __getstate__(self) -> dict[str, object]:
-        self.pack()
-        return vars(self)
-
-    @property
-    def is_empty(self) -> bool:
-        return not self._fresh and not self.sizes
-
-    @property
-    def has_too_many_marks(self) -> bool:
-        return len(self.marks) > _MOST_MARKS
-
-    def mark(self, marks: Iterable[Any]) -> None:
-        if not self.has_too_many_marks:
-            self.marks.update(marks)
-
-    def add(self, bucket: int, item: object) -> None:
+    def add(self, key: int | str, item: list[Any] | tuple[Any, ...]) -> None:
         try:
-            self._fresh[bucket].append(_encode(item))
+            packed = _encode(item)
         except (OverflowError, UnicodeError):  # MessagePack has no integer past 64 bits, and no lone surrogate.
-            self._keep(bucket, _pickled([item]), 1)
-        self._fresh_count += 1
-        if self._fresh_count >= _ITEMS_HELD:
-            self.pack()
-
-    def pack(self) -> None:
-        for bucket, encoded in self._fresh.items():
-            self._keep(bucket, _array_of(encoded), len(encoded))
-        self._fresh.clear()
-        self._fresh_count = 0
-        self._write_if_large()
-
-    def _keep(self, bucket: int, frame: bytes, count: int) -> None:
-        self._packed[bucket].append(frame)
-        self._packed_bytes += len(frame)
-        self.sizes[bucket] += count
+            packed = _encode(msgspec.msgpack.Ext(0, pickle.dumps(list(item))))
+        self._held[bucket_of(key)].append(packed)
+        self._held_bytes += len(packed)
+        if self._held_bytes >= _BYTES_HELD:
+            self._write()
 
     def merge(self, other: Spill) -> None:
-        other.pack()
-        self.mark(other.marks)
-        for bucket, size in other.sizes.items():
-            self.sizes[bucket] += size
-        for bucket, frames in other._packed.items():
-            self._packed[bucket] += frames
-        self._packed_bytes += other._packed_bytes
+        if len(self.marks) <= MOST_MARKS:
+            self.marks |= other.marks
         self._files += other._files
-        self._write_if_large()
+        self._written.update(other._written)
+        for bucket, packed in other._held.items():
+            self._held[bucket] += packed
+        self._held_bytes += other._held_bytes
+        if self._held_bytes >= _BYTES_HELD:
+            self._write()
+
+    def size(self, buckets: range = range(_BUCKETS)) -> int:
+        return sum(self._written[bucket] + len(self._held.get(bucket, ())) for bucket in buckets)
 
     def ranges(self, most: int) -> list[range]:
         """Divide the buckets into ranges of at most this many items. A larger bucket is a range by itself."""
-        self.pack()
         ranges, start, size = [], 0, 0
-        for bucket in range(BUCKETS):
-            more = self.sizes.get(bucket, 0)
+        for bucket in sorted({*self._written, *self._held}):
+            more = self.size(range(bucket, bucket + 1))
             if size and size + more > most:
                 ranges.append(range(start, bucket))
                 start, size = bucket, 0
             size += more
-        return [*ranges, range(start, BUCKETS)] if size else ranges
-
-    def size(self, buckets: range) -> int:
-        return sum(self.sizes.get(bucket, 0) for bucket in buckets)
+        return [*ranges, range(start, _BUCKETS)] if size else ranges
 
     def pieces(self, buckets: range) -> Iterator[bytes]:
-        """Yield the items of some buckets, packed, a few megabytes at most at a time."""
-        for path, offsets in self._files:
-            yield _read(path, offsets[buckets.start], offsets[buckets.stop])
-        yield b"".join([frame for bucket in buckets for frame in self._packed.get(bucket, ())])
+        """Yield the items of some buckets, a few megabytes at most at a time, each as an array of the buckets."""
+        for file in self._files:
+            yield _array(len(buckets), [file.read(buckets)])
+        yield _array(len(buckets), map(self._packed, buckets))
 
-    def _write_if_large(self) -> None:
-        if self._folder is not None and self._packed_bytes >= _BYTES_HELD:
-            contents = [b"".join(self._packed.pop(bucket, ())) for bucket in range(BUCKETS)]
-            self._files.append((_write(self._folder, contents), array("q", accumulate(map(len, contents), initial=0))))
-            self._packed_bytes = 0
+    def _packed(self, bucket: int) -> bytes:
+        return _array(len(held := self._held.get(bucket, ())), held)
+
+    def _write(self) -> None:
+        if self._folder is not None:
+            self._files.append(_File(self._folder, map(self._packed, range(_BUCKETS))))
+            self._written.update({bucket: len(held) for bucket, held in self._held.items()})
+            self._held.clear()
+        self._held_bytes = 0
+
+
+def unpacked(pieces: Iterable[bytes]) -> list[Any]:
+    """Return the items of what `Spill.pieces` gave."""
+    return [item for piece in pieces for bucket in _decode(piece) for item in bucket]
+
+
+def _array(count: int, packed: Iterable[bytes]) -> bytes:
+    """Return a MessagePack array of items that are MessagePack already."""
+    return b"".join([b"\xdd", count.to_bytes(4, "big"), *packed])
+
+
+class _File:
+    """Numbered strings of bytes. It is opened for each read, since there may be more files than a process may open."""
+
+    def __init__(self, folder: str, contents: Iterable[bytes]) -> None:
+        self._path = os.path.join(folder, os.urandom(12).hex())
+        with open(self._path, "xb") as file:
+            self._offsets = array("q", accumulate(map(file.write, contents), initial=0))
+
+    def read(self, numbers: range) -> bytes:
+        with open(self._path, "rb", buffering=0) as file:
+            start = file.seek(self._offsets[numbers.start])
+            return file.read(self._offsets[numbers.stop] - start)
 
 
 def slices(items: Iterable[_Item], size: int) -> Iterator[list[_Item]]:
@@ -180,29 +128,12 @@ def slices(items: Iterable[_Item], size: int) -> Iterator[list[_Item]]:
 
 def framed(items: Iterable[Any]) -> list[bytes]:
     """Pack a sorted run in small frames, so that many runs can be merged with little of each in memory."""
-    return [_pickled(some) for some in slices(items, _ITEMS_A_FRAME)]
+    return [pickle.dumps(some, pickle.HIGHEST_PROTOCOL) for some in slices(items, _ITEMS_A_FRAME)]
 
 
-class SortedRuns:
-    """An external merge sort of tuples, by their first value."""
-
-    def __init__(self, folder: str | None) -> None:
-        self._folder = folder
-        self._runs: list[Iterator[Any]] = []
-
-    def add(self, frames: list[bytes]) -> None:
-        """Take a sorted run, as `framed` gives it."""
-        if frames and self._folder is not None:
-            offsets = array("q", accumulate(map(len, frames), initial=0))
-            self._runs.append(_items_on_disk(_write(self._folder, frames), offsets))
-        elif frames:
-            self._runs.append(item for frame in frames for item in unpacked(frame))
-
-    def merged(self) -> Iterator[Any]:
-        return merge(*self._runs, key=lambda item: item[0])
-
-
-def _items_on_disk(path: str, offsets: array[int]) -> Iterator[Any]:
-    """The file is opened for each frame, since there may be more runs than a process may have files open."""
-    for index in range(len(offsets) - 1):
-        yield from unpacked(_read(path, offsets[index], offsets[index + 1]))
+def put_aside(frames: list[bytes], folder: str | None) -> Iterator[Any]:
+    """Store what `framed` gave, and return an iterator that reads its items back."""
+    if folder is None or not frames:
+        return chain.from_iterable(map(pickle.loads, frames))
+    file = _File(folder, frames)
+    return (item for number in range(len(frames)) for item in pickle.loads(file.read(range(number, number + 1))))
