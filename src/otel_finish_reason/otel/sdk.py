@@ -142,8 +142,7 @@ def processor_of_provider(provider: Any) -> Any:
 
 def processors_of(provider: Any) -> tuple[SpanProcessor, ...]:
     """Return a provider's span processors."""
-    all_as_one = getattr(getattr(provider, "provider", provider), "_active_span_processor", None)
-    return tuple(getattr(all_as_one, "_span_processors", ()))
+    return tuple(getattr(processor_of_provider(provider), "_span_processors", ()))
 
 
 def add_processor(provider: Any, processor: SpanProcessor) -> None:
@@ -158,21 +157,21 @@ def remove_processor(provider: Any, processor: SpanProcessor) -> None:
 
 
 def tell_processors_early(all_as_one: Any) -> None:
-    """Before a provider flushes or shuts down any processor, call `before_flush` or `before_shutdown` on each.
+    """Before a provider flushes or shuts down any processor, call `flush_records` on each that has it.
 
     The SDK goes through its processors in order. Spans that a later one makes at that point would miss the flush of
     an earlier one, or find it shut down.
     """
 
-    def tell_first(hook: str, wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+    def tell_first(is_last: bool, wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
         for processor in instance._span_processors:
-            if hasattr(type(processor), hook):
-                getattr(processor, hook)()
+            if hasattr(type(processor), "flush_records"):
+                processor.flush_records(is_last)
         return wrapped(*args, **kwargs)
 
     if hasattr(all_as_one, "_span_processors") and "force_flush" not in vars(all_as_one):
-        wrap_function_wrapper(all_as_one, "force_flush", partial(tell_first, "before_flush"))
-        wrap_function_wrapper(all_as_one, "shutdown", partial(tell_first, "before_shutdown"))
+        wrap_function_wrapper(all_as_one, "force_flush", partial(tell_first, False))
+        wrap_function_wrapper(all_as_one, "shutdown", partial(tell_first, True))
 
 
 def revert_context(attached: context.Context, outside: context.Context) -> None:

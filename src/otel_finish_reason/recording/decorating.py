@@ -14,31 +14,34 @@ from typing import Any
 
 from opentelemetry import context
 
-from .entries import KEY, Block, Entry
-
-Close = Callable[[Block, BaseException | None], None]
+from .entries import KEY, Entry
 
 
-def wrap_in_scope(function: Callable[..., Any], enter: Callable[[], Entry], close: Close) -> Callable[..., Any]:
+def wrap_in_scope(function: Callable[..., Any], enter: Callable[[], Entry]) -> Callable[..., Any]:
     """Return a function of the same kind, since frameworks choose how to call one by its kind."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        with _Steps(enter(), close) as steps:
-            return steps.run(lambda: function(*args, **kwargs))
+        with (entry := enter()).blocks[-1]:
+            token = context.attach(context.set_value(KEY, entry))
+            try:
+                return function(*args, **kwargs)
+            finally:
+                context.detach(token)
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
-        with _Steps(enter(), close) as steps:
-            return await steps.run_async(lambda: function(*args, **kwargs))
+        with (entry := enter()).blocks[-1]:
+            return await _Steps(entry).run(lambda: function(*args, **kwargs))
 
     def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         inner = function(*args, **kwargs)
         resume, value = inner.send, None
         # Its last step may be run by a finalizer, which must not change the variables of the code that it interrupts.
         variables = copy_context()
-        with _Steps(enter(), close) as steps:
+        with (entry := enter()).blocks[-1]:
+            variables.run(context.attach, context.set_value(KEY, entry))
             while True:
                 try:
-                    item = variables.run(steps.run, resume, value)
+                    item = variables.run(resume, value)
                 except StopIteration as end:
                     return end.value
                 try:
@@ -49,10 +52,11 @@ def wrap_in_scope(function: Callable[..., Any], enter: Callable[[], Entry], clos
     async def generate_async(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         inner = function(*args, **kwargs)
         resume, value = inner.asend, None
-        with _Steps(enter(), close) as steps:
+        with (entry := enter()).blocks[-1]:
+            steps = _Steps(entry)
             while True:
                 try:
-                    item = await steps.run_async(resume, value)
+                    item = await steps.run(resume, value)
                 except StopAsyncIteration:
                     return
                 try:
@@ -68,44 +72,24 @@ def wrap_in_scope(function: Callable[..., Any], enter: Callable[[], Entry], clos
 
 
 class _Steps:
-    """The life of one call, in which the body runs once or several times."""
+    """Runs the steps of a coroutine or an async generator, which share their context variables with the caller."""
 
-    def __init__(self, entry: Entry, close: Close) -> None:
+    def __init__(self, entry: Entry) -> None:
         self._entry = entry
-        self._close = close
         self._left: context.Context | None = None
         """The context that the body had made current when it last paused, such as one with its own span."""
 
-    def __enter__(self) -> _Steps:
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._close(self._entry.blocks[-1], error)
-
-    def run(self, step: Callable[..., Any], *args: object) -> Any:
-        token = self._put_on()
-        try:
-            return step(*args)
-        finally:
-            self._take_off(token)
-
-    async def run_async(self, step: Callable[..., Awaitable[Any]], *args: object) -> Any:
-        token = self._put_on()
+    async def run(self, step: Callable[..., Awaitable[Any]], *args: object) -> Any:
+        given = context.set_value(KEY, self._entry) if self._left is None else self._left
+        token, is_finalizing = context.attach(given), False
         try:
             return await step(*args)
         except GeneratorExit as error:
-            if args != (error,):  # not passed on by `aclose()`: a finalizer is closing a task that was never finished
-                token = None
+            # One that `aclose()` did not pass on comes from a finalizer, which is closing a task that never finished.
+            is_finalizing = args != (error,)
             raise
         finally:
-            if token is not None:
-                self._take_off(token)
-
-    def _put_on(self) -> Any:
-        self._given = context.set_value(KEY, self._entry) if self._left is None else self._left
-        return context.attach(self._given)
-
-    def _take_off(self, token: Any) -> None:
-        if (left := context.get_current()) is not self._given:
-            self._left = left
-        context.detach(token)
+            if not is_finalizing:
+                if (left := context.get_current()) is not given:
+                    self._left = left
+                context.detach(token)

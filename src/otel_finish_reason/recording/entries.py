@@ -15,9 +15,13 @@ from opentelemetry import context
 from ..contract.derive import is_incomplete
 from ..contract.facts import Facts
 from ..contract.labels import bounded
+from ..contract.policy import NO_SLOT
 from ..contract.record import Record
+from ..runtime.faults import logger
+from ..runtime.interrupts import pass_on_interrupt
+from ..runtime.worker import worker
 from . import guard
-from .guard import Cut, OnCut, stops
+from .guard import Cut, OnCut, TruncatedReply, stops
 from .recovery import Recovery
 
 MOST_RECORDS = 1000
@@ -27,6 +31,10 @@ KEY = context.create_key("finish_reason.scope")
 
 in_use = False
 """Until the first `scope()`, nothing looks for one."""
+
+_MOST_WARNINGS = 100
+warned_slots: set[str | None] = set()
+"""Those in which a guarded block has been found to have no model call."""
 
 
 class Scope:
@@ -68,10 +76,36 @@ class Block(msgspec.Struct, eq=False):
     is_withdrawn: bool = False
     """It has ended where its context could not be detached, so `outer` holds wherever that context is current."""
 
-    def take_cut(self) -> Cut | None:
-        """Return the cut for which the block raises as it ends, and let go of every reply's text."""
-        cut, pauses, self.cut, self.pauses = self.cut, self.pauses.copy(), None, {}
-        return cut or next((each for recovery, each in pauses.items() if not recovery.is_recovered), None)
+    def __enter__(self) -> None:
+        """It has been open since it was made."""
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        """End the block. Raise for a cut in it, whatever a library has made of the first `TruncatedReply`."""
+        is_interrupted = error is not None and not isinstance(error, Exception)  # cancelled, exiting or being closed
+        try:
+            if not is_interrupted:
+                worker.drain()
+        finally:
+            self.is_open = False
+            if not self.is_withdrawn:
+                self.outer = None
+        cut, self.cut = self.cut, None  # a context that is kept must not keep a reply's text
+        if self.pauses:
+            pauses, self.pauses = self.pauses.copy(), {}
+            cut = cut or next((each for recovery, each in pauses.items() if not recovery.is_recovered), None)
+        if cut is not None and not is_interrupted and not isinstance(error, TruncatedReply):
+            if error is not None:
+                pass_on_interrupt(error)
+            raise cut.exception() from error
+        is_idle_guard = not self.has_call and error is None and self.on_cut not in (None, "record")
+        if is_idle_guard and self.slot not in warned_slots and len(warned_slots) < _MOST_WARNINGS:
+            warned_slots.add(self.slot)
+            logger.warning(
+                "A block with on_cut=%r (slot %r) saw no model call, so it guarded nothing. If it made one, that ran "
+                "on a thread without the block's context, or on a client that instrument() does not read.",
+                self.on_cut,
+                self.slot or NO_SLOT,
+            )
 
 
 class Entry(msgspec.Struct, frozen=True, eq=False, kw_only=True):

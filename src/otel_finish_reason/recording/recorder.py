@@ -106,6 +106,13 @@ class Recorder:
         if callback is not None:
             sinks.append(lambda call, run: run(partial(call_back, callback, call.main.record())))
         self._sinks = sinks
+        downstream, quarantine = options.get("downstream"), options.get("quarantine")
+        self.route: Callable[[Any], None] | None = None if downstream is None else downstream.on_end
+        if options.get("on_violation") == "reject" and downstream is not None and quarantine is not None:
+            from ..sinks.rejection import Rejector  # it brings in the SDK's exporters, which slow the start-up
+
+            self.route = Rejector(downstream, quarantine, self.calls.spans).route
+        self.downstream = downstream
         if earlier_file is not None:
             earlier_file.close()
 
@@ -266,16 +273,15 @@ class Recorder:
         self.deliver(self.calls.tracker.expire(monotonic()))
         self.keep_time()
 
-    def flush(self) -> None:
-        """Deliver every call that waits or whose ending has been seen, and whatever has been put off."""
+    def flush(self, is_last: bool = False) -> None:
+        """Deliver every call that waits or whose ending has been seen, and whatever has been put off.
+
+        The last flush also takes the calls that are in flight.
+        """
         for reply in self.calls.replies.copy().values():
-            reply.flush()
+            (reply.abandon if is_last else reply.flush)()
         self.deliver(self.calls.tracker.expire())
         worker.drain(_FLUSH_PATIENCE)
-
-    def abandon_replies(self) -> None:
-        for reply in self.calls.replies.copy().values():
-            reply.abandon()
 
 
 def call_back(callback: Callable[[Record], object], record: Record) -> None:

@@ -11,21 +11,14 @@ from opentelemetry import context
 
 from ..contract.facts import as_name
 from ..contract.labels import bounded
-from ..contract.policy import NO_SLOT
-from ..runtime.faults import logger
-from ..runtime.interrupts import pass_on_interrupt
-from ..runtime.worker import worker
 from . import entries, guard
 from .decorating import wrap_in_scope
 from .entries import KEY, Block, Entry, Scope, current_entry
-from .guard import OnCut, TruncatedReply, check_options, check_retry
+from .guard import OnCut, check_options, check_retry
 from .recorder import recorders
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _NO_SCOPE = Entry()
-_MOST_WARNINGS = 100
-warned_slots: set[str | None] = set()
-"""Those in which a guarded block has been found to have no model call."""
 
 
 class scope:
@@ -92,7 +85,7 @@ class scope:
             self._entered[this_exit] = None
         withdrawn = self._withdraw_matched_blocks() if self._unmatched_exits else []
         if block is not None or len(withdrawn) == 1:
-            _close(block or withdrawn[0], error)
+            (block or withdrawn[0]).__exit__(kind, error, traceback)
 
     async def __aenter__(self) -> Scope:
         return self.__enter__()
@@ -101,7 +94,7 @@ class scope:
         self.__exit__(kind, error, traceback)
 
     def __call__(self, function: _Function) -> _Function:
-        return cast(_Function, wrap_in_scope(function, lambda: self._open()[0], _close))
+        return cast(_Function, wrap_in_scope(function, lambda: self._open()[0]))
 
     def _open(self) -> tuple[Entry, Scope]:
         is_guard = self._on_cut not in (None, "record")
@@ -154,36 +147,6 @@ class scope:
                     ended.is_withdrawn, ended.is_open = True, False
                     withdrawn.append(ended)
         return withdrawn
-
-
-def _close(block: Block, error: BaseException | None) -> None:
-    """End a block. Raise for a cut in it, whatever a library has made of the first `TruncatedReply`."""
-    is_interrupted = error is not None and not isinstance(error, Exception)  # cancelled, exiting or being closed
-    try:
-        if not is_interrupted:
-            worker.drain()
-    finally:
-        block.is_open = False
-        if not block.is_withdrawn:
-            block.outer = None
-    cut = block.take_cut() if block.cut or block.pauses else None
-    if cut is not None and not is_interrupted and not isinstance(error, TruncatedReply):
-        if error is not None:
-            pass_on_interrupt(error)
-        raise cut.exception() from error
-    if not block.has_call and error is None and block.on_cut not in (None, "record"):
-        _warn_of_no_call(block)
-
-
-def _warn_of_no_call(block: Block) -> None:
-    if block.slot not in warned_slots and len(warned_slots) < _MOST_WARNINGS:
-        warned_slots.add(block.slot)
-        logger.warning(
-            "A block with on_cut=%r (slot %r) saw no model call, so it guarded nothing. If it made one, that ran on a "
-            "thread without the block's context, or on a client that instrument() does not read.",
-            block.on_cut,
-            block.slot or NO_SLOT,
-        )
 
 
 def _plain(value: object) -> object:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import threading
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from opentelemetry import metrics
 from opentelemetry.metrics import CallbackOptions, MeterProvider, Observation
@@ -20,20 +20,22 @@ MOST_SERIES = 500
 """Past this, new slots are counted under one name. A slot that has a series can always have its few others."""
 
 _OTHER_SLOTS = "(other)"
-_ENDED, _GIVEN_UP, _RECOVERED = "ended", "given up", "recovered"
 _MOST_UNSETTLED = 1024
 _LONGEST_NAME = 128
 _SHARES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99, 1.0)
 
-
-class _Series(NamedTuple):
-    service: str
-    slot: str
-    reason: str
-    cut: bool
-    violation: str | None
-    stage: str
-    """A recoverable call is counted twice: as `_ENDED` with no fault, and then as `_GIVEN_UP` or `_RECOVERED`."""
+_CALLS, _RECOVERED = "generation.calls", "generation.recovered.calls"
+_TRUNCATED, _VIOLATING = "generation.truncated.calls", "generation.violating.calls"
+_COUNTERS = {
+    _CALLS: "Model calls, by how they ended.",
+    _RECOVERED: "Model calls whose reply was not whole, and was made good by a later call.",
+    _TRUNCATED: "Model calls whose reply was cut, where that was neither expected nor made good.",
+    _VIOLATING: "Model calls that hide how they ended, by their first violation.",
+}
+_LABELS = ("service.name", "slot", "reason", "violation")
+_COUNTED_HERE = {"judged_by": "processor", "counted_by": "service"}
+_Series = tuple[str, tuple[str, ...]]
+"""A counter's name, and its values of `_LABELS`. Only one counter has the last."""
 
 
 class Metrics:
@@ -42,30 +44,8 @@ class Metrics:
     def __init__(self, provider: MeterProvider) -> None:
         self.after_fork()
         meter = provider.get_meter(OWN_SCOPE)
-        meter.create_observable_counter(
-            "generation.calls",
-            [self._reader(lambda series: {} if series.stage == _ENDED else None)],
-            "{call}",
-            "Model calls, by how they ended.",
-        )
-        meter.create_observable_counter(
-            "generation.recovered.calls",
-            [self._reader(lambda series: {} if series.stage == _RECOVERED else None)],
-            "{call}",
-            "Model calls whose reply was not whole, and was made good by a later call.",
-        )
-        meter.create_observable_counter(
-            "generation.truncated.calls",
-            [self._reader(lambda series: {} if series.cut else None)],
-            "{call}",
-            "Model calls whose reply was cut, where that was neither expected nor made good.",
-        )
-        meter.create_observable_counter(
-            "generation.violating.calls",
-            [self._reader(lambda series: {"violation": series.violation} if series.violation else None)],
-            "{call}",
-            "Model calls that hide how they ended, by their first violation.",
-        )
+        for name, description in _COUNTERS.items():
+            meter.create_observable_counter(name, [partial(self._read, name)], "{call}", description)
         self._shares = meter.create_histogram(
             "generation.cap.utilization",
             "1",
@@ -82,18 +62,21 @@ class Metrics:
         facts, verdict = seen.facts, seen.verdict
         service = (seen.service or "unknown_service")[:_LONGEST_NAME]
         slot = (facts.slot or seen.policy.slot_of(facts.model))[:_LONGEST_NAME]
-        violation = verdict.violations[0] if verdict.violations else None
         with self._lock:
             if (service, slot) not in self._slots:
-                slot = slot if len(self._calls) < MOST_SERIES else _OTHER_SLOTS
+                slot = slot if len(self._counts) < MOST_SERIES else _OTHER_SLOTS
                 self._slots.add((service, slot))
-            reason, cut = verdict.finish_reason, verdict.truncated and not verdict.expected
+            labels = (service, slot, verdict.finish_reason)
+            self._counts[_CALLS, labels] += 1
+            faults: list[_Series] = [(_TRUNCATED, labels)] if verdict.truncated and not verdict.expected else []
+            if verdict.violations:
+                faults.append((_VIOLATING, (*labels, verdict.violations[0])))
             if verdict.recoverable and seen.recovery is not None:
-                self._unsettled.append((_Series(service, slot, reason, cut, violation, _GIVEN_UP), seen.recovery))
-                cut, violation = False, None
-            self._calls[service, slot, reason, cut, violation, _ENDED] += 1
-            if len(self._unsettled) > _MOST_UNSETTLED:
-                self._count_outcome(*self._unsettled.popleft())
+                self._unsettled.append((seen.recovery, faults, (_RECOVERED, labels)))
+                if len(self._unsettled) > _MOST_UNSETTLED:
+                    self._count_outcome(*self._unsettled.popleft())
+            elif faults:
+                self._counts.update(faults)
         # Where the cap did not apply, or was meant to be hit, its share says nothing of the room that is left.
         comparable = verdict.cap_reached is not False and not verdict.expected and seen.policy.token_counts
         if comparable and facts.max_tokens and facts.output_tokens is not None:
@@ -104,41 +87,24 @@ class Metrics:
         """Start from nothing, since the parent reports its own calls."""
         self._lock = threading.RLock()  # a finalizer may end a span while its thread has this
         self._slots: set[tuple[str, str]] = set()
-        self._calls: Counter[tuple[object, ...]] = Counter()
-        self._unsettled: deque[tuple[_Series, Any]] = deque()
+        self._counts: Counter[_Series] = Counter()
+        self._unsettled: deque[tuple[Any, list[_Series], _Series]] = deque()
+        """For each recoverable call: its `Recovery`, and where it counts if it is given up and if it is made good."""
 
-    def _settle(self) -> None:
-        """Count how each recoverable call has turned out. A counter cannot go down, so one that is under way waits."""
+    def _count_outcome(self, recovery: Any, faults: list[_Series], recovered: _Series) -> None:
+        self._counts.update([recovered] if recovery.is_recovered else faults)
+
+    def _read(self, counter: str, _options: CallbackOptions) -> Iterator[Observation]:
         with self._lock:
             for _ in range(len(self._unsettled)):
-                series, recovery = unsettled = self._unsettled.popleft()
-                if recovery.is_under_way:
-                    self._unsettled.append(unsettled)
+                # A counter cannot go down, so a call whose recovery is under way waits.
+                if (call := self._unsettled.popleft())[0].is_under_way:
+                    self._unsettled.append(call)
                 else:
-                    self._count_outcome(series, recovery)
-
-    def _count_outcome(self, series: _Series, recovery: Any) -> None:
-        self._calls[
-            series._replace(cut=False, violation=None, stage=_RECOVERED) if recovery.is_recovered else series
-        ] += 1
-
-    def _reader(
-        self, further_attributes: Callable[[_Series], dict[str, str] | None]
-    ) -> Callable[[CallbackOptions], Iterator[Observation]]:
-        """Return a counter's callback. `further_attributes` gives None for the calls that it leaves out."""
-
-        def read(_: CallbackOptions) -> Iterator[Observation]:
-            self._settle()
-            totals: Counter[tuple[tuple[str, str], ...]] = Counter()
-            for key, calls in dict.copy(self._calls).items():
-                series = _Series._make(key)
-                if (further := further_attributes(series)) is not None:
-                    where = {"service.name": series.service, "slot": series.slot, "reason": series.reason}
-                    attributes = where | {"judged_by": "processor", "counted_by": "service"} | further
-                    totals[tuple(attributes.items())] += calls
-            return (Observation(total, dict(attributes)) for attributes, total in totals.items())
-
-        return read
+                    self._count_outcome(*call)
+        for (name, labels), calls in dict.copy(self._counts).items():
+            if name == counter:
+                yield Observation(calls, dict(zip(_LABELS, labels, strict=False)) | _COUNTED_HERE)
 
 
 _made: list[tuple[MeterProvider, Metrics]] = []  # a vendor's provider may be unhashable

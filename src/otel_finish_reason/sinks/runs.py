@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import threading
+from collections import OrderedDict
 from collections.abc import MutableMapping, Sequence
-from itertools import islice
 from typing import Any, NamedTuple
+
+import msgspec
 
 from ..calls.call import Observation
 from ..dialects import SpanView
@@ -24,15 +26,12 @@ class _OpenToolCall(NamedTuple):
     """The spans that were open over its generation, nearest first."""
 
 
-class _Notes:
-    __slots__ = ("counts", "open_calls", "recoverable")
-
-    def __init__(self) -> None:
-        self.counts: dict[int, tuple[int, int]] = {}
-        """Truncated and violating calls by local root, or under `_NO_ROOT` where the way up to it is broken."""
-        self.recoverable: dict[str, tuple[int, bool, bool]] = {}
-        """What each call that may yet be made good has added to the counts, by its span's id."""
-        self.open_calls: list[_OpenToolCall] = []
+class _Notes(msgspec.Struct):
+    counts: dict[int, tuple[int, int]] = {}
+    """Truncated and violating calls by local root, or under `_NO_ROOT` where the way up to it is broken."""
+    recoverable: dict[str, tuple[int, bool, bool]] = {}
+    """What each call that may yet be made good has added to the counts, by its span's id."""
+    open_calls: list[_OpenToolCall] = []
 
     def count(self, root_id: int, cuts: int, violations: int) -> None:
         earlier = self.counts.get(root_id, (0, 0))
@@ -45,7 +44,7 @@ class Runs:
     """Notes on traces that have had a cut or a violation, kept until their root ends."""
 
     def __init__(self, open_spans: OpenSpans) -> None:
-        self.traces: dict[int, _Notes] = {}
+        self.traces: OrderedDict[int, _Notes] = OrderedDict()
         self._open = open_spans
         self._lock = threading.RLock()  # a finalizer may end a span while its thread holds this
         forks.watched.add(self)
@@ -59,7 +58,9 @@ class Runs:
             return
         cut, violating = verdict.truncated and not verdict.expected, bool(verdict.violations)
         with self._lock:
-            notes = self.traces.get(seen.trace_id) or self._new_notes(seen.trace_id)
+            notes = self.traces.get(seen.trace_id) or self.traces.setdefault(seen.trace_id, _Notes())
+            if len(self.traces) > MOST_TRACES:
+                self.traces.popitem(last=False)
             if cut or violating:
                 notes.count(root_id, cut, violating)
                 if verdict.recoverable and len(notes.recoverable) < _MOST_IN_TRACE:
@@ -94,13 +95,6 @@ class Runs:
 
     def after_fork(self) -> None:
         self._lock = threading.RLock()
-
-    def _new_notes(self, trace_id: int) -> _Notes:
-        if len(self.traces) >= MOST_TRACES:
-            for stale in list(islice(self.traces, MOST_TRACES // 8)):
-                self.traces.pop(stale, None)
-        notes = self.traces[trace_id] = _Notes()
-        return notes
 
     def _note_tool_call(self, notes: _Notes, seen: Observation, above: Sequence[int]) -> None:
         # Once the same agent has asked again, its tools run the new reply's calls.

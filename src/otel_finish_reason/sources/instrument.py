@@ -11,9 +11,9 @@ from opentelemetry import trace
 
 from ..otel.compatibility import UnsupportedSDK
 from ..recording import guard
+from ..recording.entries import warned_slots
 from ..recording.guard import Defaults, OnCut, check_options, check_retry
 from ..recording.options import PREFIX, Options
-from ..recording.scope import warned_slots
 from ..runtime.faults import logger
 from . import registration
 from .processor import FinishReasonProcessor

@@ -9,18 +9,19 @@ from weakref import ref
 
 from opentelemetry.sdk.trace import SpanProcessor
 
-from ..dialects import MARKED_NAMES, MARKERS
+from ..contract.facts import Facts
+from ..dialects import MARKED_NAMES, MARKERS, SpanView, Traits, is_tool, read_span
 from ..dialects.own_attributes import CONTRACT, SPAN_TYPE
 from ..otel import sdk
 from ..otel.compatibility import check_sdk
+from ..otel.open_spans import is_local_root
 from ..otel.own_spans import OWN_SCOPE
-from ..otel.sdk import report_in_hook
 from ..recording import entries
 from ..recording.options import Options, checked
-from ..recording.recorder import OpenCalls, Recorder, recorders
+from ..recording.recorder import Recorder, call_back, recorders
 from ..runtime.faults import report
 from ..sinks.spans import note_on
-from .spans import SpanSource
+from .ended_spans import EndedSpans
 
 if TYPE_CHECKING:
     from opentelemetry.context import Context
@@ -63,119 +64,138 @@ class FinishReasonProcessor(SpanProcessor):
     def __init__(self, **options: Unpack[Options]) -> None:
         check_sdk()
         self.recorder = Recorder(checked(options))
-        self._source = SpanSource(self.recorder)
+        self._judged_elsewhere: EndedSpans | None = None
         self._told_of_endings = False
-        self._follow_recorder()
         recorders.add(self.recorder)
-
-    def configure(self, **changes: Unpack[Options]) -> None:
-        """Change some of the options, keeping the calls that are open. If they are wrong, the old ones stay."""
-        if (options := checked({**self.recorder.options, **changes})) != self.recorder.options:
-            self.recorder.configure(options)
-            self._follow_recorder()
-
-    def share_calls(self, calls: OpenCalls) -> None:
-        """Keep track of open calls with another processor, so that a call is in the file that both write once."""
-        self.recorder.calls = calls
-        self.recorder.configure(self.recorder.options)
-        self._follow_recorder()
 
     def on_start(self, span: Any, parent_context: Context | None = None) -> None:
         try:
-            self._open[span._context[1]] = ref(span)
-            if len(self._open) > self._room:
-                self._sweep()
+            spans = self.recorder.calls.spans
+            spans.by_id[span._context[1]] = ref(span)
+            if len(spans.by_id) > spans.room:
+                spans.sweep()
+                self.recorder.calls.tracker.make_room(spans.room)
             if entries.in_use and (found := entries.current_entry(parent_context)):
                 span._finish_reason_scope = found
-            if self.downstream is not None:
-                self.downstream.on_start(span, parent_context=parent_context)
+            if (downstream := self.recorder.downstream) is not None:
+                downstream.on_start(span, parent_context=parent_context)
         except Exception as error:
-            report_in_hook("a span started", error, span)
+            sdk.report_in_hook("a span started", error, span)
 
     def _on_ending(self, span: Any) -> None:
+        calls, downstream = self.recorder.calls, self.recorder.downstream
         try:
             if not self._told_of_endings:
                 self._told_of_endings = True
                 sdk.tell_processors_early(span._span_processor)
             ids, attributes = span._context, span._attributes._dict
             if CONTRACT in attributes:  # our own span of a reply or of a block has all that we would add
-                matters = getattr(note_on(span), "judge", None) is not self.recorder.calls
+                matters = getattr(note_on(span), "judge", None) is not calls
             else:
-                matters = not _unmarked(attributes) or ids[1] in self._watched_spans or span._name in MARKED_NAMES
-            if matters or ids[0] in self._watched_traces:
-                self._source.read(span, attributes)
-            if self.downstream is None:
-                self._open.pop(ids[1], None)
-                return
+                matters = not _unmarked(attributes) or span._name in MARKED_NAMES
+            if matters or ids[1] in calls.tracker.watched_spans or ids[0] in calls.runs.traces:
+                self._read(span, attributes)
+            if downstream is None:
+                calls.spans.by_id.pop(ids[1], None)
         except Exception as error:
-            if report_in_hook("reading a span", error, span):
+            if sdk.report_in_hook("reading a span", error, span):
                 self._finish_interrupted(span)
         try:
-            if self.downstream is not None:
-                sdk.tell_of_ending(self.downstream, span)
+            if downstream is not None:
+                sdk.tell_of_ending(downstream, span)
         except Exception as error:
-            report_in_hook("passing a span downstream", error, span)
+            sdk.report_in_hook("passing a span downstream", error, span)
 
     def on_end(self, span: Any) -> None:
-        if self._told_of_endings and self.downstream is None:
+        if self._told_of_endings and self.recorder.downstream is None:
             return
         try:
             if not self._told_of_endings:  # a vendor that wraps its processors may never call that hook
-                self._source.read(span, sdk.writable_attributes_of(span))
+                self._read(span, sdk.writable_attributes_of(span))
         except Exception as error:
             report("reading a span", error)
         try:
-            if self._route is not None:
-                self._route(span)
+            if (route := self.recorder.route) is not None:
+                route(span)
         except Exception as error:
             report("passing a span downstream", error)
         if span.context:
-            self._open.pop(span.context.span_id, None)
+            self.recorder.calls.spans.by_id.pop(span.context.span_id, None)
 
     def force_flush(self, timeout_millis: int = 30000) -> bool:
         """Write every call whose ending has been seen or that waits, and flush `downstream` and `quarantine`."""
         parts = [partial(part.force_flush, timeout_millis) for part in self._parts()]
-        return _run_all("flushing", [self.before_flush, *parts])
+        return _run_all("flushing", [self.flush_records, *parts])
 
-    def before_flush(self) -> bool:
-        """The first half of `force_flush`, which sends nothing over the network."""
-        return _run_all("flushing", [self.recorder.flush, self._source.flush])
+    def flush_records(self, is_last: bool = False) -> bool:
+        """The first half of `force_flush` or, if it is the last, of `shutdown`. It sends nothing over the network."""
+        others = [] if self._judged_elsewhere is None else [self._judged_elsewhere.flush]
+        return _run_all("flushing", [partial(self.recorder.flush, is_last), *others])
 
     def shutdown(self) -> None:
         """Write every call, even one in flight, and shut down `downstream` and `quarantine`."""
-        _run_all("shutting down", [self.before_shutdown, self.close, *(part.shutdown for part in self._parts())])
+        _run_all("shutting down", [partial(self.close, is_last=True), *(part.shutdown for part in self._parts())])
 
-    def before_shutdown(self) -> bool:
-        return _run_all("shutting down", [self.recorder.abandon_replies, self.before_flush])
-
-    def close(self) -> None:
+    def close(self, is_last: bool = False) -> None:
         """Write the calls that wait, and let go of the audit file. A late record opens it again."""
         recorders.discard(self.recorder)
-        self.before_flush()
+        self.flush_records(is_last)
         if (file := self.recorder.file) is not None:
             file.close()
 
     def _parts(self) -> list[SpanProcessor | SpanExporter]:
-        return [part for part in (self.downstream, self.recorder.options.get("quarantine")) if part is not None]
+        parts = (self.recorder.downstream, self.recorder.options.get("quarantine"))
+        return [part for part in parts if part is not None]
 
-    def _follow_recorder(self) -> None:
-        """Copy what the hooks read, since they run for every span."""
-        calls, options = self.recorder.calls, self.recorder.options
-        self._open, self._room = calls.spans.by_id, calls.spans.room
-        self._watched_spans, self._watched_traces = calls.tracker.watched_spans, calls.runs.traces
-        downstream, quarantine = options.get("downstream"), options.get("quarantine")
-        self._route: Callable[[Any], None] | None = None if downstream is None else downstream.on_end
-        if options.get("on_violation") == "reject" and downstream is not None and quarantine is not None:
-            from ..sinks.rejection import Rejector  # it brings in the SDK's exporters, which slow the start-up
+    def _read(self, span: Any, attributes: dict[str, Any]) -> None:
+        """Give the recorder what an ending span says. `attributes` are the span's, to write in."""
+        calls, view = self.recorder.calls, sdk.view_of(span, attributes)
+        if CONTRACT in attributes:
+            self._read_judged(span, view)
+        elif (found := read_span(view)) is not None:
+            facts, traits = found
+            if traits.facts_on_parent and (parent := calls.spans.get(view.parent_id)) is not None:
+                facts, traits = _facts_on_parent(parent, facts) or found
+            scope = self._scope_of(view) if entries.in_use else None
+            self.recorder.observe("span", view, facts, traits, span._resource, scope, span)
+        else:
+            self._read_other(view, attributes)
+        # A vendor may hand a local parent to a stream's span as if it were remote.
+        if view.trace_id in calls.runs.traces and view.parent_id not in calls.spans.by_id and is_local_root(span):
+            calls.runs.close(view, attributes)
 
-            self._route = Rejector(downstream, quarantine, calls.spans).route
-        self.downstream = downstream
-
-    def _sweep(self) -> None:
+    def _read_other(self, view: SpanView, attributes: dict[str, Any]) -> None:
         calls = self.recorder.calls
-        calls.spans.sweep()
-        self._room = calls.spans.room
-        calls.tracker.make_room(self._room)
+        watched = view.span_id in calls.tracker.watched_spans
+        tool = (watched or view.failed) and is_tool(view.name, attributes)
+        if watched:
+            tool_start = view.start if tool else None
+            self.recorder.deliver(calls.tracker.other_span_ended(view.span_id, view.parent_id, tool_start))
+        if tool and view.failed:
+            calls.runs.blame(view, attributes)
+
+    def _read_judged(self, span: Any, view: SpanView) -> None:
+        """Take the record from a span that another processor has judged, as an exporter would."""
+        recorder = self.recorder
+        note = note_on(recorder.calls.spans.get(view.span_id) or span)
+        if note is not None and note.judge is recorder.calls:
+            return
+        writes = recorder.file is not None and not (note and note.audit == recorder.path)
+        if (callback := recorder.options.get("on_generation")) is not None or writes:
+            ended = self._judged_elsewhere = self._judged_elsewhere or EndedSpans(recorder.policy)
+            ended.policy, ended.file = recorder.policy, recorder.file if writes else None
+            ended.write(records := ended.add(span, view.attributes, note.seen if note else None))
+            if callback is not None:
+                for record in records:
+                    call_back(callback, record)
+
+    def _scope_of(self, view: SpanView) -> entries.Entry | None:
+        # A library may start its span on a thread that has the parent and not the context.
+        spans = self.recorder.calls.spans
+        for span in (spans.get(view.span_id), *spans.upwards_from(view.parent_id)):
+            if (found := getattr(span, "_finish_reason_scope", None)) is not None:
+                return found  # type: ignore[no-any-return]
+        return None
 
     def _finish_interrupted(self, span: Any) -> None:
         """Read a library's span again after a signal broke into the first reading. At worst it counts twice."""
@@ -185,10 +205,19 @@ class FinishReasonProcessor(SpanProcessor):
             if not is_ours and (note is None or note.judge is self.recorder.calls):
                 attributes.pop(CONTRACT, None)
                 attributes.pop(SPAN_TYPE, None)
-                self._source.read(span, attributes)
+                self._read(span, attributes)
             self.recorder.keep_time()
         except Exception as error:
-            report_in_hook("reading a span", error, span)
+            sdk.report_in_hook("reading a span", error, span)
+
+
+def _facts_on_parent(parent: Any, request: Facts) -> tuple[Facts, Traits] | None:
+    """Read a call's facts off its span's open parent, before the next call overwrites them."""
+    found = read_span(sdk.view_of(parent, dict(sdk.attributes_of(parent))))
+    if found is None or not any(found[0].reasons):
+        return None
+    found[0].max_tokens = request.max_tokens or found[0].max_tokens
+    return found
 
 
 def _run_all(doing: str, steps: Iterable[Callable[[], object]]) -> bool:

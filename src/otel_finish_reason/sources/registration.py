@@ -13,8 +13,8 @@ from wrapt import wrap_function_wrapper
 
 from ..otel import sdk
 from ..otel.own_spans import OWN_SCOPE, Tracing
-from ..recording.options import ROUTING_OPTIONS, Options, options_from_environment
-from ..recording.recorder import recorders
+from ..recording.options import ROUTING_OPTIONS, Options, checked, options_from_environment
+from ..recording.recorder import Recorder, recorders
 from ..runtime.faults import report
 from .processor import FinishReasonProcessor
 
@@ -56,7 +56,7 @@ class Target:
         sdk.tell_processors_early(sdk.processor_of_provider(provider))
         self.provider = provider
         processors = sdk.processors_of(provider)
-        has_audience = self.processor.downstream is not None or processors != (self.processor,)
+        has_audience = self.processor.recorder.downstream is not None or processors != (self.processor,)
         tracer = provider.get_tracer(OWN_SCOPE) if has_audience else None
         self.tracing = Tracing(provider, getattr(sdk.unwrapped(provider), "resource", None), tracer)
         self._processors = processors
@@ -81,10 +81,10 @@ def register(tracer_provider: trace.TracerProvider | None, options: Options) -> 
         if target is not None:
             target.refresh()
         if target is not None and (target.provider is provider or (provider is None and target.awaits_global)):
-            target.processor.configure(**options)
+            _change_options(target.processor.recorder, options)
             target.use(target.provider)
         elif processor := processor_on(provider):
-            processor.configure(**options)
+            _change_options(processor.recorder, options)
             target = Target(processor, provider)
         else:
             target = Target(_new_processor(options, target), provider)
@@ -100,7 +100,7 @@ def unregister() -> None:
         target = None
         while _made:
             made = _made.pop()
-            if made.processor.downstream is None:
+            if made.processor.recorder.downstream is None:
                 made.processor.close()
                 sdk.remove_processor(made.provider, made.processor)
 
@@ -108,6 +108,11 @@ def unregister() -> None:
 def processor_on(provider: trace.TracerProvider | None) -> FinishReasonProcessor | None:
     """Return the processor that judges a provider's spans."""
     return next((each for each in sdk.processors_of(provider) if isinstance(each, FinishReasonProcessor)), None)
+
+
+def _change_options(recorder: Recorder, changes: Options) -> None:
+    if (options := checked({**recorder.options, **changes})) != recorder.options:
+        recorder.configure(options)
 
 
 def _new_processor(options: Options, earlier: Target | None) -> FinishReasonProcessor:
@@ -120,8 +125,9 @@ def _new_processor(options: Options, earlier: Target | None) -> FinishReasonProc
         inherited = {name: value for name, value in first.options.items() if name not in ROUTING_OPTIONS}
         chosen = {**chosen, **inherited, **options}
     processor = FinishReasonProcessor(**chosen)
-    if processor.recorder.path == first.path:
-        processor.share_calls(first.calls)
+    if processor.recorder.path == first.path:  # a call that both see must be in that file once
+        processor.recorder.calls = first.calls
+        processor.recorder.configure(processor.recorder.options)
     return processor
 
 
