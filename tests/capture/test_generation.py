@@ -1,4 +1,5 @@
 import asyncio
+import json
 from types import SimpleNamespace
 
 import anthropic
@@ -162,3 +163,16 @@ def test_with_only_an_exporter_or_no_sdk_at_all(tmp_path):
             call.observe(CUT)
     (record,) = read_records(tmp_path / "out.jsonl")
     assert pick(record, "model_slot", "truncated") == ("coder", True) and record["text_sha256"]
+
+
+@pytest.mark.parametrize("is_wrapped", [True, False])
+@pytest.mark.parametrize(
+    ("event", "reason"),
+    [({"generation": "High", "stop_reason": "stop"}, "stop"), ({"words_of_a_new_model": "High"}, "unknown")],
+)
+def test_bedrocks_own_counts_show_a_cut_in_an_invoke_model_stream(rig, event, reason, is_wrapped):
+    last = event | {"amazon-bedrock-invocationMetrics": {"inputTokenCount": 21, "outputTokenCount": 64}}
+    stream = [{"chunk": {"bytes": json.dumps(last).encode()}} if is_wrapped else last]
+    with generation(max_tokens=64, tracer_provider=rig.provider) as call:
+        assert list(call.watch(stream)) == stream
+    assert pick(rig.record, "finish_reason", "prompt_tokens", "truncated", "dropped") == (reason, 21, True, None)

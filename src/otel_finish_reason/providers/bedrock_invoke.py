@@ -5,16 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..contract.facts import Facts, count
-from .anthropic import Anthropic
-from .bedrock import Bedrock
-from .cohere import CohereV1
-from .openai_chat import OpenAIChat
 from .reply import Reply
-from .text_models import TextModel
-from .values import Fields, fields, parse
+from .values import Fields, fields
 
 GUARDRAIL_ACTION, INTERVENED = "amazon-bedrock-guardrailAction", "INTERVENED"
-_MODELS = (Anthropic, Bedrock, OpenAIChat, CohereV1, TextModel)
+METRICS = "amazon-bedrock-invocationMetrics"
 
 
 def counts_in_headers(headers: Fields) -> Sequence[object]:
@@ -25,7 +20,7 @@ def counts_in_headers(headers: Fields) -> Sequence[object]:
 def read_envelope(event: Fields, reply: Reply) -> Sequence[object]:
     """Note a guardrail, which leaves the model's own reason as it was. Return a stream's counts, at its last event."""
     reply.is_stopped_by_guardrail |= event.get(GUARDRAIL_ACTION) == INTERVENED
-    if (metrics := event.get("amazon-bedrock-invocationMetrics")) is None:
+    if (metrics := event.get(METRICS)) is None:
         return ()
     return fields(metrics).get("inputTokenCount"), fields(metrics).get("outputTokenCount")
 
@@ -35,25 +30,3 @@ def fill_counts(facts: Facts, counts: Sequence[object]) -> None:
     prompt, output = map(count, counts)
     facts.prompt_tokens = prompt if facts.prompt_tokens is None else facts.prompt_tokens
     facts.output_tokens = output if facts.output_tokens is None else facts.output_tokens
-
-
-class InvokeStream(Reply):
-    """The events that boto3 gives, each with the model's own as bytes inside it."""
-
-    def __init__(self, facts: Facts) -> None:
-        super().__init__(facts)
-        self._model: Reply | None = None
-
-    @staticmethod
-    def recognises(body: Fields) -> bool:
-        return isinstance(fields(body.get("chunk")).get("bytes"), bytes)
-
-    def read(self, body: Fields) -> None:
-        event = fields(parse(fields(body.get("chunk")).get("bytes")) if self.recognises(body) else None)
-        self._model = self._model or next((model(self.facts) for model in _MODELS if model.recognises(event)), None)
-        if self._model is not None:
-            self._model.read(event)
-            self.reasons, self.transcript = self._model.reasons, self._model.transcript
-        if counts := read_envelope(event, self):
-            fill_counts(self.facts, counts)
-            self.done = True

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from .anthropic import Anthropic
 from .bedrock import Bedrock
-from .bedrock_invoke import InvokeStream
 from .cohere import CohereV1, CohereV2
 from .engines import VLLM, SGLang
 from .gemini import Gemini
@@ -24,7 +23,7 @@ PROVIDERS = (
 """The adapters of what a model's server sends."""
 
 # vLLM's output comes first, since it would also pass for Mistral's on Bedrock.
-_ADAPTERS = (VLLM, *PROVIDERS, LangChain, InvokeStream)
+_ADAPTERS = (VLLM, *PROVIDERS, LangChain)
 
 
 def adapter_for(body: Fields, among: tuple[type[Reply], ...] = _ADAPTERS) -> type[Reply] | None:

@@ -15,16 +15,11 @@ from .deltas import Delta
 from .markup import THINK, OpenTag
 from .tools import named_in, offered, takes_no_arguments
 from .transcript import Transcript
-from .values import Decode, Fields, fields, first, first_counts
+from .values import Decode, Fields, fields, first
 
 MOST_CHOICES = 1024
 GUARDRAIL_REASON = "guardrail_intervened"
 
-_USAGE_KEYS = (
-    ("prompt_tokens", "input_tokens", "input"),
-    ("completion_tokens", "output_tokens", "output"),
-    ("total_tokens", "total"),
-)
 # Servers put anything in these fields, such as a part of the prompt or a key. A code is a number, or a few words that
 # are joined by underscores, dots, capitals or (in lower case) hyphens, with hardly a digit.
 _ERROR_CODE = re.compile(
@@ -210,7 +205,9 @@ def choice_index(value: object, position: int) -> int:
 
 def read_usage(usage: Fields, facts: Facts) -> None:
     """Read a usage object of OpenAI's, or of a library that follows it."""
-    facts.prompt_tokens, facts.output_tokens, facts.total_tokens = first_counts(usage, _USAGE_KEYS)
+    facts.prompt_tokens = count(first(usage, "prompt_tokens", "input_tokens", "input"))
+    facts.output_tokens = count(first(usage, "completion_tokens", "output_tokens", "output"))
+    facts.total_tokens = count(first(usage, "total_tokens", "total"))
     get = usage.get
     details = get("completion_tokens_details") or get("output_tokens_details") or get("output_token_details")
     facts.reasoning_tokens = count(first(fields(details), "reasoning_tokens", "reasoning")) if details else None

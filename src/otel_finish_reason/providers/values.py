@@ -9,7 +9,6 @@ from typing import Any, Protocol, TypedDict
 
 import msgspec
 
-from ..contract.facts import LARGEST_COUNT, count
 from ..runtime.interrupts import pass_on_interrupt
 
 Decode = Callable[[Any], Any]
@@ -69,15 +68,6 @@ def first(source: Fields, *names: str) -> Any:
         if (value := source.get(name)) is not None:
             return value
     return None
-
-
-def first_counts(source: Fields, spellings: Sequence[Sequence[str]]) -> list[int | None]:
-    """Return several token counts, each from the first of its fields that has a value."""
-    counts = []
-    for names in spellings:
-        value = source.get(names[0])
-        counts.append(value if type(value) is int and 0 <= value <= LARGEST_COUNT else count(first(source, *names)))
-    return counts
 
 
 def has_any(source: Fields, *names: str) -> bool:

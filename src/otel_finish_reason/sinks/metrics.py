@@ -75,8 +75,9 @@ class Metrics:
                 self._unsettled.append((seen.recovery, faults, (_RECOVERED, labels)))
                 if len(self._unsettled) > _MOST_UNSETTLED:
                     self._count_outcome(*self._unsettled.popleft())
-            elif faults:
-                self._counts.update(faults)
+            else:
+                for series in faults:
+                    self._counts[series] += 1
         # Where the cap did not apply, or was meant to be hit, its share says nothing of the room that is left.
         comparable = verdict.cap_reached is not False and not verdict.expected and seen.policy.token_counts
         if comparable and facts.max_tokens and facts.output_tokens is not None:

@@ -9,10 +9,11 @@ from time import time_ns
 from typing import Any, NamedTuple, TypeVar, overload
 
 from ..contract.facts import Facts, content_of, count, fill
-from ..providers.bedrock_invoke import read_envelope
+from ..providers.bedrock_invoke import GUARDRAIL_ACTION, METRICS, fill_counts, read_envelope
 from ..providers.registry import adapter_for
 from ..providers.reply import Reply
-from ..providers.values import fields, items, listed
+from ..providers.text_models import TextModel
+from ..providers.values import fields, items, listed, parse
 from ..runtime.faults import report
 from .replies.reader import ABANDONED, UNREADABLE, error_name
 
@@ -125,15 +126,21 @@ class Generation:
     def _read(self, event: T) -> T:
         try:
             body = fields(event)
+            if type(body) is dict and "chunk" in body and type(raw := fields(body["chunk"]).get("bytes")) is bytes:
+                body = fields(parse(raw))  # boto3 gives each event of an InvokeModel stream wrapped
             if self._reply is not None and self._reply.done and self._reply.begins_another(body):
                 stream, error = self._stream, self._error
                 self._next_call()
                 self._stream, self._error = stream, error
-            if self._reply is None and (adapter := adapter_for(body)):
+            # Bedrock's own counts can show a cut in the stream of a model that no adapter knows.
+            if self._reply is None and (adapter := adapter_for(body) or (TextModel if body.get(METRICS) else None)):
                 self._reply, self._first_read = adapter(copy(self._request)), time_ns()
-            if self._reply is not None:
-                self._reply.read(body)
-                read_envelope(body, self._reply)
+            if (reply := self._reply) is not None:
+                reply.read(body)
+                may_be_bedrocks = type(body) is not dict or METRICS in body or GUARDRAIL_ACTION in body
+                if may_be_bedrocks and (counts := read_envelope(body, reply)):
+                    fill_counts(reply.facts, counts)
+                    reply.close()
         except Exception as error:
             report("reading a reply", error)
             self._stated.error_type = UNREADABLE

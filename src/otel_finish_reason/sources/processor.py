@@ -89,11 +89,10 @@ class FinishReasonProcessor(SpanProcessor):
                 self._told_of_endings = True
                 sdk.tell_processors_early(span._span_processor)
             ids, attributes = span._context, span._attributes._dict
-            if CONTRACT in attributes:  # our own span of a reply or of a block has all that we would add
+            matters = not _unmarked(attributes) or ids[1] in calls.tracker.watched_spans or span._name in MARKED_NAMES
+            if matters and CONTRACT in attributes:  # our own span of a reply or of a block has all that we would add
                 matters = getattr(note_on(span), "judge", None) is not calls
-            else:
-                matters = not _unmarked(attributes) or span._name in MARKED_NAMES
-            if matters or ids[1] in calls.tracker.watched_spans or ids[0] in calls.runs.traces:
+            if matters or ids[0] in calls.runs.traces:
                 self._read(span, attributes)
             if downstream is None:
                 calls.spans.by_id.pop(ids[1], None)
