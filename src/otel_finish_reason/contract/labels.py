@@ -15,11 +15,11 @@ LONGEST_LABEL = 128
 
 def bounded(labels: Mapping[str, object]) -> dict[str, str]:
     """Return the first labels that have a plain value, as text within the bounds."""
-    texts = ((as_name(key), _text(value)) for key, value in labels.items())
+    texts = ((as_name(key), label_text(value)) for key, value in labels.items())
     return dict(islice(((key[:LONGEST_LABEL], text) for key, text in texts if key and text), MOST_LABELS))
 
 
-def _text(value: object) -> str | None:
+def label_text(value: object) -> str | None:
     """Return a label's value as text. A list or a map has none: it could not be grouped by, and may hold content."""
     if isinstance(value, bool):
         return "true" if value else "false"
