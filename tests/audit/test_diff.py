@@ -1,5 +1,5 @@
 import pytest
-from audit.samples import CUT, record, save
+from audit.samples import CUT, lengths, record, replies, save
 
 from otel_finish_reason.audit.diff import LISTED, diff
 from otel_finish_reason.audit.render.run_text import diff_lines
@@ -102,3 +102,9 @@ def test_each_side_has_its_counts(compare):
         (2, 1, 1),
         (3, 2, 1),
     ]
+
+
+def test_a_slot_with_a_hidden_cap_does_not_keep_another_from_its_move(compare):
+    piled = replies([min(length, 512) for length in lengths(400)], 4096, model_slot="chat")
+    found = compare([{}], [*piled, CUT])
+    assert [move.cause for move in found.next_moves] == ["cut_at_cap"]

@@ -15,7 +15,6 @@ from ..contract.rules import required_gaps
 from .counting import groups_of, slots_of, totals_of
 from .gate import FAILURES_LISTED, Gate
 from .input.files import Paths
-from .moves import quote_caps
 from .result import Failure, Result, Slot, SlotLimit
 from .scan.reading import Reading
 from .scan.scanner import scan
@@ -107,7 +106,6 @@ def judge(summaries: Summaries, reading: Reading, gate: Gate, *, allow_empty: bo
     groups = groups_of(summaries, reading, target)
     failed, repeated = _failures(summaries.slots, gate)
     totals = totals_of(summaries.slots, slots, repeated)
-    quote_caps(totals.next_moves, slots)
     over = totals.is_over(gate.max_truncated)
     limits = _slot_limits(gate, slots, reading, allow_empty=allow_empty)
     fails = totals.violations.keys() - gate.allow or over or any(limit.over_max_truncated for limit in limits.values())

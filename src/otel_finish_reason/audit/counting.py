@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from ..contract.advice import ADVICE, CURED_BY_A_CAP, Circumstance, is_unknown
 from ..contract.file_rules import DUPLICATE_RECORD
-from .moves import Findings, moves, quote_cap
+from .moves import Findings, moves, quote_cap, quote_caps
 from .result import CapCounts, Counts, Slot
 from .scan.reading import Reading
 from .stats.cap import DEFAULT_TARGET, Budget, budget_of
@@ -30,7 +30,9 @@ def totals_of(summary: Summary, slots: Mapping[str, Slot], stored_twice: int = 0
     for name, profiles in _by_slot(summary).items():
         findings += _findings(profiles, summary.usage[name], slots[name].budget)
         tokens.update(summary.usage[name].tokens)
-    return _count(summary.profiles.items(), findings, tokens)
+    totals = _count(summary.profiles.items(), findings, tokens)
+    quote_caps(totals.next_moves, slots)
+    return totals
 
 
 def _count(profiles: Iterable[tuple[Profile, int]], findings: Findings, tokens: Mapping[str, int]) -> Counts:

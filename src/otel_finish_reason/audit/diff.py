@@ -14,7 +14,7 @@ from ..contract.file_record import FileRecord
 from ..contract.file_rules import is_cut
 from .counting import slots_of, totals_of
 from .input.batch import Batch
-from .moves import Findings, quote_caps
+from .moves import Findings
 from .pairing import Match, corresponding_runs, matches
 from .result import CapCounts, Counts, Move, Recovery, Slot
 from .scan.reading import Problem, Reading
@@ -191,7 +191,6 @@ def diff(before: Source, after: Source, *, is_gate: bool = False) -> tuple[Diff 
     totals = totals_of(new.summary, new_slots)
     next_moves = [move for move in totals.next_moves if move.cause in _VERDICT_OF or move.cause in UNKNOWNS]
     next_moves = [] if verdict in ("same", "prompts", "no_digests") else next_moves
-    quote_caps(next_moves, new_slots if next_moves else {})
     regression = None
     if old.shares and new.shares:
         regression = regression_of(_shares(old_slots), _shares(new_slots), design_effects(old.shares, new.shares))
