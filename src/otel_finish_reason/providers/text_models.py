@@ -77,13 +77,8 @@ def _family_of(body: Fields) -> _Family | None:
     for family in _FAMILIES:
         listed = family.choices is not None and body.get(family.choices)
         choice = first_item(listed) if listed else body
-        if choice.get(family.text) is None or (family.text == "text" and not listed and _is_bare_text(choice)):
-            continue
-        if has_any(choice, *family.marks):
+        # Much else has a `text` beside a reason. Of these models, only Command's events do, and they say more.
+        is_bare_text = family.text == "text" and not listed and choice.get("is_finished") is None
+        if choice.get(family.text) is not None and not is_bare_text and has_any(choice, *family.marks):
             return family
     return None
-
-
-def _is_bare_text(choice: Fields) -> bool:
-    """Much else has a `text` beside a reason. Of these models, only Command's events do, and they say more."""
-    return choice.get("is_finished") is None

@@ -139,27 +139,22 @@ class Transcript:
 
     def content(self, cut: Collection[int] = ()) -> Content:
         """Summarise what has arrived. `cut` names the choices known to be cut, where only some were."""
-        if not self._calls and not self._later and self._hash is None:
-            text = "".join(self._first)
-            content = content_of(text if self.text_known else None)
-            if not text and self.text_known:
-                content.other_output = self._other
-                content.tail = self._reasoning
-            return content
-        names = sorted(self._calls, key=lambda name: name[0])
-        arguments = [None if (pieces := self._calls[name]) is None else _joined(pieces) for name in names]
+        arguments: list[str | None] = []
+        if self._calls:
+            by_choice = sorted(self._calls.items(), key=lambda call: call[0][0])
+            arguments = [None if pieces is None else _joined(pieces) for _, pieces in by_choice]
         ends_in_call = not self._in_call.isdisjoint(cut) if cut else bool(self._in_call)
         text = "".join(self._first)
         if self._later:
             text += "".join(piece for choice in sorted(self._later) for piece in self._later[choice])
-        if self._hash is None or not self.text_known:
-            content = content_of(text if self.text_known else None, arguments, ends_in_call)
-        else:
-            content = content_of(self._head + text, arguments, ends_in_call)
+        content = content_of(self._head + text if self.text_known else None, arguments, ends_in_call)
+        if self.text_known and self._hash is not None:
             whole = self._hash.copy()
             whole.update(utf8(text))
             content.text_sha256 = whole.hexdigest()
-        if not ends_in_call and self.text_known:
+        if self.text_known and not (text or self._head or arguments):
+            content.other_output, content.tail = self._other, self._reasoning
+        elif self.text_known and not ends_in_call and (self._head or self._later or cut):
             content.tail = self._end_of(min(cut, default=0))
         if self._overflowed:
             content.tool_args_sha256 = None
