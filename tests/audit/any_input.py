@@ -11,7 +11,7 @@ from otel_finish_reason.audit import check
 from otel_finish_reason.audit.convert import convert
 from otel_finish_reason.audit.diff import diff
 from otel_finish_reason.audit.explain import explain
-from otel_finish_reason.audit.input import console, jaeger, otlp_json, otlp_proto, replies  # noqa: F401
+from otel_finish_reason.audit.input import exports, otlp_json, otlp_proto, replies  # noqa: F401
 from otel_finish_reason.audit.render.check_text import check_lines
 from otel_finish_reason.audit.render.junit import junit
 from otel_finish_reason.audit.render.run_text import diff_lines, explain_lines

@@ -50,7 +50,7 @@ def read_raw(span: SpanView) -> Facts:
     """
     values = {key.rpartition(".")[2]: value for key, value in span.attributes.items() if key.startswith("llm.")}
     body = {key: values[key] for key in (*_SCALARS, *CAP_KEYS) if values.get(key)}
-    literals = {key: _literal(values[key]) for key in _LITERALS if values.get(key)}
+    literals = {key: python_literal(values[key]) for key in _LITERALS if values.get(key)}
     facts = Facts()
     read_request(body, facts)
     if literals and None not in literals.values():
@@ -68,7 +68,8 @@ def _is_streamed(span: SpanView) -> bool:
     return span.attributes.get(STREAMING) in (True, "True")
 
 
-def _literal(text: object) -> Any:
+def python_literal(text: object) -> Any:
+    """Return the value whose `repr` this is, or None where there is none."""
     if not isinstance(text, str) or len(text) > _LONGEST_LITERAL:
         return None
     try:

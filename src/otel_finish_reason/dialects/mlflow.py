@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..contract.facts import Facts
+from ..contract.facts import Facts, as_name
 from ..providers.reply import read_usage
 from ..providers.request import read_request, skim_request
 from ..providers.values import fields, items, structured
@@ -10,21 +10,33 @@ from .dialect import Dialect, KindKey
 from .messages import doubt_stop, read_reply
 from .view import SpanView
 
+NOT_KEPT = "finish_reason.not_kept"
+"""Set by the reader of an export: the native reason of a call whose own was not stored. It names the store."""
+_KIND, _USAGE = "mlflow.spanType", "mlflow.chat.tokenUsage"
+_INPUTS, _OUTPUTS = "mlflow.spanInputs", "mlflow.spanOutputs"
+TOOL = {_KIND: '"TOOL"'}
 _CHUNK_EVENT = "mlflow.chunk.item."
+
+
+def attributes_for(request: object, reply: object, usage: object, not_kept: str | None = None) -> dict[str, object]:
+    """Return a span's attributes for a call that any other store has kept whole, as MLflow does."""
+    return {_KIND: "LLM", _INPUTS: request, _OUTPUTS: reply, _USAGE: usage, NOT_KEPT: not_kept}
 
 
 def read(span: SpanView) -> Facts:
     get = span.attributes.get
     facts = Facts()
-    read_request(structured(get("mlflow.spanInputs"), skim_request), facts)
+    read_request(structured(get(_INPUTS), skim_request), facts)
     read_request(structured(get("invocation_params"), skim_request), facts)  # under LangChain
-    read_usage(fields(structured(get("mlflow.chat.tokenUsage"))), facts)
-    output = fields(structured(get("mlflow.spanOutputs")))
+    read_usage(fields(structured(get(_USAGE))), facts)
+    output = fields(structured(get(_OUTPUTS)))
     read_reply(output, facts)
     if output.get("object") == "response" and not output.get("status") and not output.get("output"):
         facts.content = None  # made up for a stream that never ended
     elif output.get("choices") and get("stream") in ("true", True):
         _read_stream_endings(span, facts)
+    if not any(facts.reasons):
+        facts.native = facts.native or as_name(get(NOT_KEPT))
     return facts
 
 
@@ -51,7 +63,7 @@ def _read_stream_endings(span: SpanView, facts: Facts) -> None:
 DIALECT = Dialect(
     name="mlflow",
     scopes=("mlflow.",),
-    kind_keys=(KindKey("mlflow.spanType", '"?(?:CHAT_MODEL|LLM)"?', '"TOOL"'),),
+    kind_keys=(KindKey(_KIND, '"?(?:CHAT_MODEL|LLM)"?', TOOL[_KIND]),),
     events=(_CHUNK_EVENT,),
     read=read,
 )

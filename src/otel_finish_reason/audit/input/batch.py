@@ -58,6 +58,8 @@ class Rest(msgspec.Struct):
 
     spans: list[tuple[int, list[FileSpan]]] = []
     calls: list[tuple[int, LoggedCall]] = []
+    transcript: list[tuple[int, dict[str, Any]]] = []
+    """Lines of Claude Code's, which have yet to be put together."""
     damage: list[tuple[int, str]] = []
     ignored: Counter[str] = msgspec.field(default_factory=Counter)
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from .errors import LIMIT, Damaged, too_large
+from .errors import LIMIT, Damaged, Refused, too_large
 
 CHUNK = 1 << 19
 GZIP = b"\x1f\x8b"
@@ -24,23 +24,24 @@ def chunks(file: io.BufferedReader, *, follow: bool = False) -> Iterator[bytes]:
         read = file.read1 if follow else file.read
         yield from iter(lambda: read(CHUNK), b"")
         return
-    stream, faults = _decompressing(file, head)
+    yield from in_chunks(_decompressed(file, head))
+
+
+def in_chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Join small pieces. All that precedes a fault comes before it is raised."""
     gathered, fault = bytearray(), None
     try:
-        # `read` would drop what it had already decompressed when it met a fault.
-        while piece := stream.read1(CHUNK):
+        for piece in pieces:
             gathered += piece
             if len(gathered) >= CHUNK:
                 yield bytes(gathered)
                 gathered.clear()
-    except EOFError:
-        fault = "the compressed data is cut short"
-    except faults as error:
-        fault = f"the compressed data is corrupt ({error})"
+    except (Damaged, Refused) as error:
+        fault = error
     if gathered:
         yield bytes(gathered)
     if fault:
-        raise Damaged(fault)
+        raise fault
 
 
 def decompress(message: bytes) -> bytes:
@@ -52,6 +53,17 @@ def decompress(message: bytes) -> bytes:
         if size > LIMIT:
             raise too_large("a decompressed message")
     return b"".join(pieces)
+
+
+def _decompressed(file: io.BufferedReader, head: bytes) -> Iterator[bytes]:
+    stream, faults = _decompressing(file, head)
+    try:
+        # `read` would drop what it had already decompressed when it met a fault.
+        yield from iter(lambda: stream.read1(CHUNK), b"")
+    except EOFError:
+        raise Damaged("the compressed data is cut short") from None
+    except faults as error:
+        raise Damaged(f"the compressed data is corrupt ({error})") from None
 
 
 def _decompressing(file: io.BufferedReader, head: bytes) -> tuple[io.BufferedIOBase, tuple[type[Exception], ...]]:

@@ -112,14 +112,26 @@ def _decode_message(message: bytes, place: int, rest: Rest) -> Batch:
         content = decompress(message) if is_compressed(message) else message
         if content.startswith(b"{"):
             return decode_text([content], [place], rest)
-        from . import otlp_proto
-
-        rest.spans.append((place, otlp_proto.read(content)))
+        rest.spans.append((place, _spans_or_logs(content)))
     except Damaged as error:
         rest.damage.append((place, str(error)))
     except _NOT_READ as error:
         rest.damage.append((place, f"not OTLP protobuf ({error})"))
     return Batch([], [], [])
+
+
+def _spans_or_logs(message: bytes) -> list[FileSpan]:
+    """Protobuf does not say what it holds, but a log record does not parse as a span."""
+    from . import otlp_proto
+
+    try:
+        return otlp_proto.read(message)
+    except ValueError:
+        from .exports.log_events import protobuf_logs
+
+        if (events := protobuf_logs(message)) is None:
+            raise
+        return events
 
 
 def _any_record(unit: bytes) -> FileRecord:
@@ -197,14 +209,23 @@ def _lax_values(unit: bytes) -> list[Any]:
 def _dispatch(value: dict[str, Any], place: int, rest: Rest) -> Iterator[tuple[FileRecord, int, bytes]]:
     import json
 
+    from . import exports
+
     if value.get("span_type") == "generation":
         row = Untyped(**{key: value[key] for key in FileRecord.__struct_fields__[:-1] if key in value})
         yield row, place, json.dumps(value, separators=(",", ":")).encode()
         return
-    if value.get("span_type") is not None:
-        kind: str | None = "other_span_types"
-    else:
-        kind = _spans_or_call(value, place, rest)
+    try:
+        if value.get("span_type") is not None:
+            kind: str | None = "other_span_types"
+        elif rows := exports.rows_inside(value):
+            yield from (record for inner in rows for record in _dispatch(inner, place, rest))
+            return
+        else:
+            kind = _take(value, place, rest)
+    except (ValueError, msgspec.DecodeError) as error:
+        rest.damage.append((place, f"not a valid span ({error})"))
+        return
     if kind:
         _pass_over(kind, json.dumps(value).encode(), place, rest)
 
@@ -218,39 +239,34 @@ def _pass_over(kind: str, text: bytes, place: int, rest: Rest) -> None:
     rest.ignored[kind] += 1
 
 
-def _spans_or_call(value: dict[str, Any], place: int, rest: Rest) -> str | None:
+def _take(value: dict[str, Any], place: int, rest: Rest) -> str | None:
     """Put an object's spans, or its call, in `rest`. Where it has neither, return the kind of line that it is."""
-    try:
-        if (spans := _spans(value)) is not None:
-            rest.spans.append((place, spans))
-            return None
-    except (ValueError, msgspec.DecodeError) as error:
-        rest.damage.append((place, f"not a valid span ({error})"))
+    from . import exports, replies
+
+    found: list[FileSpan] | replies.LoggedCall | None
+    if (batch := _otlp_in(value)) is not None:
+        from . import otlp_json
+
+        found = otlp_json.read_parsed(batch)
+    elif exports.claude_code.is_line(value):
+        rest.transcript.append((place, value))
         return None
-    from .replies import call_in, job_id_in, request_in
+    else:
+        found = (exports.reader_for(value) or replies.call_in)(value)
+    if isinstance(found, list):
+        rest.spans.append((place, found))
+    elif found is not None:
+        rest.calls.append((place, found))
+    else:
+        answered = not value.keys().isdisjoint(("response", "modelOutput"))
+        return "requests" if replies.job_id_in(value) and replies.request_in(value) and not answered else "other_json"
+    return None
 
-    if call := call_in(value):
-        rest.calls.append((place, call))
-        return None
-    answered = not value.keys().isdisjoint(("response", "modelOutput"))
-    return "requests" if job_id_in(value) and request_in(value) and not answered else "other_json"
 
-
-def _spans(value: dict[str, Any]) -> list[FileSpan] | None:
+def _otlp_in(value: dict[str, Any]) -> object:
     for batch in (value, value.get("trace"), value.get("result")):  # Tempo's and Jaeger's APIs wrap it.
         if type(batch) is dict and (
             "resourceSpans" in batch or "resource_spans" in batch or type(batch.get("batches")) is list
         ):
-            from . import otlp_json
-
-            return otlp_json.read_parsed(batch)
-    traces = data if type(data := value.get("data")) is list else [value]
-    if traces and type(traces[0]) is dict and traces[0].keys() >= {"spans", "processes"}:
-        from . import jaeger
-
-        return jaeger.read_parsed(traces)
-    if value.keys() >= {"context", "start_time", "attributes"}:
-        from . import console
-
-        return console.read_parsed(value)
+            return batch
     return None

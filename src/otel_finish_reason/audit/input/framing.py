@@ -8,9 +8,10 @@ from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from .compression import in_chunks
 from .errors import LIMIT, Damaged, Refused, too_large
 
-Layout = Literal["lines", "documents", "messages", "protobuf"]
+Layout = Literal["lines", "documents", "messages", "protobuf", "csv"]
 HEAD = 1 << 16
 """How many bytes `sniff` looks at."""
 
@@ -47,23 +48,32 @@ def sniff(head: bytes) -> Layout:
         raise Refused("the file is UTF-16 or UTF-32 text; save it as UTF-8")
     if head.startswith((b"ustar\0", b"ustar  \0"), 257) or head.startswith(b"PK\x03\x04"):
         raise Refused("the file is a tar or zip archive; unpack it and give the folder")
+    if not head.lstrip().startswith((b"{", b"[")):  # A line inside a cell may look like JSON.
+        from .tables import header_in
+
+        if header_in(head):
+            return "csv"
     if _JSON_LINE.search(head) or not head.strip(b" \t\r\n\0"):
         return "documents" if _OPEN_LINE.search(head) else "lines"
     if re.search(rb"[\x00-\x08]", head):
         raise Refused("the file is binary, and not gzip, zstd or OTLP protobuf")
-    if b'{"' not in head and re.search(rb"\w\"?[,;\t]\"?\w", head):
-        raise Refused("the file looks like CSV; give JSON lines, with one record or OTLP batch on each")
+    if re.search(rb"\w\"?[,;\t]\"?\w", head.partition(b"{")[0]):
+        raise Refused(
+            "the file looks like CSV, but has no header row of an export of Phoenix, Langfuse, LangSmith, MLflow, "
+            "ClickHouse, LiteLLM or CloudWatch; export it with every column's own name, or give JSON lines"
+        )
     raise Refused("the file is not JSON: none of its first lines starts a JSON object")
 
 
 def split(layout: Layout, chunks: Iterable[bytes], first: int) -> Iterator[Block]:
     """Yield whole units, numbered from `first`."""
-    return {"lines": _lines, "documents": _documents, "messages": _messages, "protobuf": _whole}[layout](chunks, first)
+    splitters = {"lines": _lines, "documents": _documents, "messages": _messages, "protobuf": _whole, "csv": _rows}
+    return splitters[layout](chunks, first)
 
 
 def next_cut(layout: Layout, file: io.BufferedReader, start: int, wanted: int) -> int | None:
     """Return the offset of a unit at or after `wanted`, given that one is at `start`. None where there is none."""
-    if layout == "protobuf":
+    if layout in ("protobuf", "csv"):
         return None
     if layout == "messages":
         while start < wanted:
@@ -100,6 +110,12 @@ def _lines(chunks: Iterable[bytes], first: int) -> Iterator[Block]:
         size += len(rest)
     if size:
         yield Block([b"".join(pending)], [first], first + 1)
+
+
+def _rows(chunks: Iterable[bytes], first: int) -> Iterator[Block]:
+    from .tables import csv_as_json
+
+    return _lines(in_chunks(csv_as_json(line for block in _lines(chunks, 0) for line in block.units)), first)
 
 
 def _documents(chunks: Iterable[bytes], first: int) -> Iterator[Block]:

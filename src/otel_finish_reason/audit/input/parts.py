@@ -5,17 +5,19 @@ from __future__ import annotations
 import io
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
 import msgspec
 
-from .compression import CHUNK, chunks, is_compressed
+from .compression import CHUNK, chunks, in_chunks, is_compressed
 from .errors import Refused
 from .framing import HEAD, Block, Layout, next_cut, sniff, split
 
 STDIN = "-"
 _WHOLE_LINE = re.compile(rb"^\{.*\}\r?\n", re.MULTILINE)
+_TRANSCRIPT = re.compile(rb'"parentUuid":|"type": ?"(?:assistant|api-request)|"claude_code_version":')
+"""Claude Code spreads a call over lines that may lie far apart, so one worker reads the whole file."""
 
 
 class Part(msgspec.Struct):
@@ -30,6 +32,8 @@ class Part(msgspec.Struct):
     start: int = 0
     stop: int | None = None
     layout: Layout | None = None
+    rows: Iterable[object] | None = None
+    """What a program gave in place of a file. Like a pipe, it is read once, by this process."""
 
 
 def divide(whole: Part, part_bytes: int) -> list[Part]:
@@ -39,7 +43,7 @@ def divide(whole: Part, part_bytes: int) -> list[Part]:
     parts, start = [], 0
     try:
         with open(whole.path, "rb") as file:
-            if is_compressed(head := file.read(HEAD)):
+            if is_compressed(head := file.read(HEAD)) or _TRANSCRIPT.search(head):
                 return [whole]
             layout = sniff(head)
             step = -(-whole.size // -(-whole.size // part_bytes))  # evenly
@@ -58,6 +62,11 @@ def blocks(
 
     With `follow`, whatever a pipe holds is passed on at once, without waiting for a full chunk.
     """
+    if part.rows is not None:
+        from .tables import rows_as_json
+
+        yield from (("lines", block) for block in split("lines", in_chunks(rows_as_json(part.rows)), first))
+        return
     with open(0 if part.path == STDIN else part.path, "rb", closefd=part.path != STDIN) as file:
         content = _content(file, part, advance, follow=follow)
         layout = part.layout

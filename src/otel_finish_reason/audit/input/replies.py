@@ -8,15 +8,18 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from ...contract.derive import derive
-from ...contract.facts import Facts, as_name
+from ...contract.facts import Facts, as_name, fill
 from ...contract.policy import Policy
-from ...contract.record import Record
+from ...contract.record import Record, moment
+from ...dialects.messages import drop_stand_ins
+from ...providers.bedrock_invoke import read_envelope
 from ...providers.registry import adapter_for
 from ...providers.reply import Reply
 from ...providers.request import read_request
-from ...providers.values import fields, first, has_any, structured
+from ...providers.values import fields, first, has_any, listed, structured
 
 _TIME_KEYS = ("created", "created_at", "createTime", "create_time")
 _LATEST_SECOND = 10**11
@@ -29,7 +32,12 @@ class LoggedCall(NamedTuple):
     """The id that the user gave this request in a batch."""
     request: Any
     reply: Any
+    """The whole of it, or a list of its stream's events."""
     error: Any = None
+    stated: Facts | None = None
+    """What the log says of the call beside the request and the reply."""
+    time: int = 0
+    """When it ended, in nanoseconds since the epoch, if the log says."""
 
 
 def job_id_in(line: dict[str, Any]) -> str | None:
@@ -76,16 +84,23 @@ def facts_of(call: LoggedCall, asked: Facts | None) -> Facts:
     facts = copy(asked) if asked else Facts()
     facts.source, facts.run_id = "response", call.job_id
     read_request(call.request, facts)
-    adapter = adapter_for(call.reply) if call.reply else None
+    events = [event for event in listed(call.reply) if type(event) is dict]
+    adapter = next(filter(None, map(adapter_for, events)), None)
     reply = (adapter or Reply)(facts)
-    if adapter:
-        reply.read(call.reply)
-    else:
+    for event in events if adapter else ():
+        reply.read(event)
+        read_envelope(event, reply)
+    if call.error:
         reply.fail(call.error)
     facts = reply.finish()
-    facts.run_id = facts.run_id or facts.response_id
     if not adapter:
         facts.content = None
+    if call.stated:
+        facts.run_id = call.stated.run_id or facts.run_id
+        fill(facts, replace(call.stated, source="response"))
+        if facts.content:
+            drop_stand_ins(facts.content)
+    facts.run_id = facts.run_id or facts.response_id
     return facts
 
 
@@ -96,7 +111,7 @@ def record_of(call: LoggedCall, facts: Facts, policy: Policy) -> Record:
     record = derive(
         facts, policy, trace_id=int.from_bytes(digest[:16], "big"), span_id=int.from_bytes(digest[16:24], "big")
     )
-    return msgspec.structs.replace(record, trace_id=None, ended_at=_time_of(call.reply))
+    return replace(record, trace_id=None, ended_at=moment(call.time) if call.time else _time_of(call.reply))
 
 
 def _is_from_vertex(line: dict[str, Any], request: dict[str, Any] | None) -> bool:

@@ -73,7 +73,7 @@ def read_part(
 ) -> Iterator[Batch]:
     """Yield the selected records of each block, which may be none. Raw spans go to `spill`, and all else to `notes`."""
     first = number << PLACE_BITS
-    for batch, rest in _decoded(part, first, notes, advance, follow=follow):
+    for batch, rest in _with_transcript(_decoded(part, first, notes, advance, follow=follow)):
         notes.counts["stored"] += len(batch.rows)
         if rest.spans and spill is not None:
             from .summarising import spill_spans  # The dialects load only for input that has spans.
@@ -120,6 +120,20 @@ def _decoded(
         notes.refusal = (first + notes.lines if notes.lines or part.start else None, str(error))
     except OSError as error:
         notes.refusal = (None, describe(error))
+
+
+def _with_transcript(decoded: Iterator[tuple[Batch, Rest]]) -> Iterator[tuple[Batch, Rest]]:
+    """Turn the lines of a transcript into spans. Those of its last messages follow the last block."""
+    transcript = None
+    for batch, rest in decoded:
+        if rest.transcript:
+            from ..input.exports.claude_code import Transcript
+
+            (transcript := transcript or Transcript()).read(rest)
+        yield batch, rest
+    if transcript:
+        transcript.release(rest := Rest())
+        yield Batch([], [], []), rest
 
 
 def _logged_calls(rest: Rest, job: Job, counts: Counter[str]) -> Batch:

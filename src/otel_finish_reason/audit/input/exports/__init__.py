@@ -1,0 +1,66 @@
+"""What back ends, logs and agents export. Each kind of row is told by its keys, and mapped onto spans or a call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ....providers.values import listed
+from ..replies import LoggedCall
+from ..span import FileSpan
+from . import call_logs, claude_code, langfuse, langsmith, log_events, spans
+from .values import Row, nested
+
+__all__ = ["claude_code", "is_header", "reader_for", "rows_inside"]
+
+Reader = Callable[[Row], list[FileSpan] | LoggedCall | None]
+"""Gives None for a row that is about something else than a model's call. Raises ValueError for a damaged one."""
+
+_READERS: tuple[tuple[set[str], Reader], ...] = (
+    ({"context", "start_time", "attributes"}, spans.python_span),
+    ({"context.trace_id", "context.span_id"}, spans.phoenix_frame),
+    ({"trace_id", "span_id", "start_time_unix_nano"}, spans.otlp_span),
+    ({"traceId", "spanId", "startTime", "attributes"}, spans.javascript_span),
+    ({"_spanContext", "startTime"}, spans.javascript_span),
+    ({"TraceId", "SpanId", "SpanAttributes"}, spans.clickhouse),
+    ({"spans", "processes"}, spans.jaeger),
+    ({"id", "type", "traceId", "startTime"}, langfuse.observation),
+    ({"id", "type", "trace_id", "start_time"}, langfuse.observation),
+    ({"id", "run_type"}, langsmith.run),
+    ({"requestId", "modelId", "schemaType"}, call_logs.bedrock),
+    ({"requestId", "modelId", "operation"}, call_logs.bedrock),
+    ({"id", "call_type"}, call_logs.litellm),
+    ({"request_id", "call_type"}, call_logs.litellm),
+    ({"resourceLogs"}, log_events.otlp_logs),
+    ({"resource_logs"}, log_events.otlp_logs),
+    ({"_body", "instrumentationScope", "attributes"}, log_events.javascript_log),
+)
+# Where a page of an API, a download or a line of CloudWatch has its rows. The first that has any holds.
+_CONTAINERS = ("observations", "trace", "data", "spans", "traces", "runs", "events", "logEvents", "message", "@message")
+_KEYS = frozenset(_CONTAINERS).union(*(keys for keys, _ in _READERS)) - {"id", "type"}
+
+
+def reader_for(row: Row) -> Reader | None:
+    keys = row.keys()
+    if not keys.isdisjoint(_KEYS):
+        for wanted, reader in _READERS:
+            if keys >= wanted:
+                return reader
+    return None
+
+
+def rows_inside(value: Row) -> list[Row]:
+    """Return the rows of an export that an object holds, at any depth, unless it is one itself."""
+    if value.keys().isdisjoint(_CONTAINERS) or reader_for(value):
+        return []
+    for key in filter(value.__contains__, _CONTAINERS):
+        held = [item for item in listed(nested(value[key])) if type(item) is dict]
+        found = [row for item in held for row in rows_inside(item) or [item]]
+        if any(map(reader_for, found)):
+            return found
+    return []
+
+
+def is_header(columns: list[str]) -> bool:
+    """Tell whether a table with these columns can be an export."""
+    holds_rows = {"@message", "spans", "trace"}.intersection(columns) or {"timestamp", "message"} <= set(columns)
+    return bool(holds_rows and len(columns) > 1) or reader_for(dict.fromkeys(columns)) is not None
