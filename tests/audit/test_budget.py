@@ -9,7 +9,7 @@ from audit.samples import CUT, lengths, record, replies, save, timed
 
 from otel_finish_reason.audit import check
 from otel_finish_reason.audit.budget import budget
-from otel_finish_reason.audit.render.budget_text import budget_lines
+from otel_finish_reason.audit.render.cap_text import budget_lines
 from otel_finish_reason.audit.scan.source import Source
 
 

@@ -160,6 +160,7 @@ def test_slots_that_are_new_gone_or_tiny_are_named_and_fail_nothing(gate):
     assert json.loads(gate(before, after, "--format", "json")[1])["regression"] == {
         "compared": ["coder", "tiny"],
         "regressed": [],
+        "excused": [],
         "too_few_calls": ["tiny"],
         "not_compared": ["gone", "new"],
     }

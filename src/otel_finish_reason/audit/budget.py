@@ -5,21 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import partial
 
-import msgspec
-
 from .counting import groups_of, slots_of
-from .scan.reading import Problem
+from .result import Budgets
 from .scan.scanner import scan
 from .scan.source import Source
-from .stats.cap import DEFAULT_TARGET, Budget
+from .stats.cap import DEFAULT_TARGET
 from .tally.groups import Summaries, group_keys
-
-
-class Budgets(msgspec.Struct):
-    target: float
-    slots: dict[str, Budget]
-    groups: dict[str, Budget]
-    problems: list[Problem]
 
 
 def budget(source: Source, target: float = DEFAULT_TARGET, by: Iterable[str] | str = ()) -> Budgets:

@@ -9,13 +9,12 @@ from typing import Literal
 
 import msgspec
 
-from ..contract.advice import CUTS, UNKNOWNS, circumstance_of, endings
+from ..contract.advice import CUTS, UNKNOWNS, endings
 from ..contract.file_record import FileRecord
 from ..contract.file_rules import is_cut
 from .counting import slots_of, totals_of
 from .input.batch import Batch
-from .moves import Findings
-from .pairing import Match, corresponding_runs, matches
+from .pairing import Match, Pair, corresponding_runs, matches
 from .result import CapCounts, Counts, Move, Recovery, Slot
 from .scan.reading import Problem, Reading
 from .scan.scanner import scan
@@ -57,19 +56,9 @@ _VERDICT_OF: dict[str, Verdict] = {
 }
 
 
-class Pair(msgspec.Struct):
-    """The generation of one number in one slot of one run, on each side that has it."""
-
-    run: str
-    slot: str
-    number: int
-    before: Generation | None
-    after: Generation | None
-
-
 class Changes(msgspec.Struct):
     count: int
-    listed: list[Pair]
+    listed: list[Pair[Generation]]
     """Those with a cut come first."""
 
 
@@ -95,14 +84,6 @@ class SlotChange(msgspec.Struct):
     after: SlotSide | None
     p_value: float | None = None
     could_be_chance: bool | None = None
-
-    @property
-    def rose_if_alone(self) -> bool:
-        """The rate rose by more than chance, were this the only slot and its calls independent."""
-        old, new = self.before, self.after
-        if not old or not new or self.could_be_chance:
-            return False
-        return new.truncated * old.generations > old.truncated * new.generations
 
 
 class Diff(msgspec.Struct):
@@ -186,11 +167,10 @@ def diff(before: Source, after: Source, *, is_gate: bool = False) -> tuple[Diff 
     if not old_reading.complete or not new_reading.complete:
         return None, problems
     old_slots, new_slots = slots_of(old.summary), slots_of(new.summary)
+    old_totals, totals = totals_of(old.summary, old_slots), totals_of(new.summary, new_slots)
     calls = _Calls(old.runs, new.runs)
-    verdict = _verdict(_endings(old.summary) + _endings(new.summary), calls)
-    totals = totals_of(new.summary, new_slots)
+    verdict = _verdict(Counter(old_totals.causes) + Counter(totals.causes), calls)
     next_moves = [move for move in totals.next_moves if move.cause in _VERDICT_OF or move.cause in UNKNOWNS]
-    next_moves = [] if verdict in ("same", "prompts", "no_digests") else next_moves
     regression = None
     if old.shares and new.shares:
         regression = regression_of(_shares(old_slots), _shares(new_slots), design_effects(old.shares, new.shares))
@@ -200,24 +180,28 @@ def diff(before: Source, after: Source, *, is_gate: bool = False) -> tuple[Diff 
 
     def changes(found: list[Match]) -> Changes:
         first = [*islice(filter(_has_cut, found), LISTED), *islice(filterfalse(_has_cut, found), LISTED)][:LISTED]
-        return Changes(len(found), [_pair(match, old_reading, new_reading) for match in first])
+        return Changes(len(found), list(map(shown, first)))
+
+    def shown(pair: Match) -> Pair[Generation]:
+        a, b = pair.before and generation(pair.before, old_reading), pair.after and generation(pair.after, new_reading)
+        return Pair(pair.run, pair.slot, pair.number, a, b)
 
     return Diff(
         verdict=verdict,
         finding=VERDICTS[verdict],
-        before=_side(totals_of(old.summary, old_slots)),
+        before=_side(old_totals),
         after=_side(totals),
         slots=_slot_changes(old_slots, new_slots),
         pairs=calls.pairs,
         runs_not_paired=calls.runs_not_paired,
         **{aspect: changes(found) for aspect, found in calls.changed.items()},
-        next_moves=next_moves,
+        next_moves=[] if verdict in ("same", "prompts", "no_digests") else next_moves,
         regression=regression,
     ), problems
 
 
 def _shares(slots: dict[str, Slot]) -> dict[str, Share]:
-    return {name: Share(slot.truncated, slot.rated) for name, slot in slots.items()}
+    return {name: slot.share for name, slot in slots.items()}
 
 
 def _side(totals: Counts) -> Side:
@@ -228,26 +212,16 @@ def _side(totals: Counts) -> Side:
 def _slot_changes(before: dict[str, Slot], after: dict[str, Slot]) -> dict[str, SlotChange]:
     found = {}
     for name in sorted({*before, *after}):
-        old, new = _slot_side(before.get(name)), _slot_side(after.get(name))
-        found[name] = change = SlotChange(old, new)
+        old, new = before.get(name), after.get(name)
+        found[name] = change = SlotChange(_slot_side(old), _slot_side(new))
         if old and new:
-            change.p_value = p_value(Share(old.truncated, old.generations), Share(new.truncated, new.generations))
+            change.p_value = p_value(old.share, new.share)
             change.could_be_chance = change.p_value >= SIGNIFICANCE
     return dict(sorted(found.items(), key=lambda item: 2 if item[1].p_value is None else round(item[1].p_value, 6)))
 
 
 def _slot_side(slot: Slot | None) -> SlotSide | None:
     return None if slot is None else SlotSide(slot.rated, slot.truncated, slot.recovered, slot.unknown, slot.caps)
-
-
-def _endings(summary: Summary) -> Findings:
-    """Count the endings that could explain a change."""
-    findings: Findings = Counter()
-    for profile, times in summary.profiles.items():
-        for cause in profile.causes:
-            if cause in _VERDICT_OF or cause in UNKNOWNS:
-                findings[cause, profile.circumstance] += times
-    return findings
 
 
 def _on_side(side: str, reading: Reading) -> list[Problem]:
@@ -269,10 +243,9 @@ def _known_to_differ(a: str | None, b: str | None) -> bool:
     return a != b and a is not None and b is not None
 
 
-def _verdict(findings: Findings, calls: _Calls) -> Verdict:
+def _verdict(causes: Counter[str], calls: _Calls) -> Verdict:
     if calls.differ:  # A cut that both sides share explains no change, but it is the finding where nothing changed.
-        findings -= Counter((cause, circumstance_of(row)) for row in calls.same for cause in endings(row))
-    causes = {cause for cause, _ in findings}
+        causes -= Counter(cause for row in calls.same for cause in endings(row))
     for cause, verdict in _VERDICT_OF.items():
         if cause in causes:
             return verdict
@@ -285,8 +258,3 @@ def _verdict(findings: Findings, calls: _Calls) -> Verdict:
 
 def _has_cut(match: Match) -> bool:
     return any(is_cut(placed[0]) for placed in (match.before, match.after) if placed)
-
-
-def _pair(match: Match, old: Reading, new: Reading) -> Pair:
-    before, after = match.before and generation(match.before, old), match.after and generation(match.after, new)
-    return Pair(match.run, match.slot, match.number, before, after)

@@ -5,24 +5,32 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import Generic, TypeVar
+
+import msgspec
 
 from ..contract.file_record import FileRecord
 from ..contract.policy import NO_SLOT
 from .tally.runs import NO_RUN, Placed
 
+T = TypeVar("T")
 RunsById = dict[str, list[Placed]]
 
 _SIGNS: tuple[Callable[[FileRecord], object], ...] = (lambda row: row.prompt_tokens, lambda row: row.text_sha256)
 """What a run's first call is likely to keep when the run is made again."""
 
 
-class Match(NamedTuple):
+class Pair(msgspec.Struct, Generic[T]):
+    """The generation of one number in one slot of one run, on each side that has it."""
+
     run: str
     slot: str
     number: int
-    before: Placed | None
-    after: Placed | None
+    before: T | None
+    after: T | None
+
+
+Match = Pair[Placed]
 
 
 def corresponding_runs(before: RunsById, after: RunsById) -> list[tuple[str, str]]:
@@ -49,7 +57,7 @@ def matches(before: RunsById, after: RunsById, runs: list[tuple[str, str]]) -> I
                 slots[placed[0].model_slot or NO_SLOT][side].append(placed)
         for slot, sides in slots.items():
             for number, (a, b) in enumerate(zip_longest(*sides), 1):
-                yield Match(new, slot, number, a, b)
+                yield Pair(new, slot, number, a, b)
 
 
 def _is_rerun(old: list[FileRecord], new: list[FileRecord]) -> bool:

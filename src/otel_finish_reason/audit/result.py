@@ -1,4 +1,4 @@
-"""What a check found. `--format json` is this, field for field."""
+"""What `check` and `budget` found. `--format json` is this, field for field."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import msgspec
 
 from .scan.reading import Problem
 from .stats.cap import Budget
+from .stats.chance import Share
 
 Status = Literal["ok", "failed", "cannot_judge"]
 EXIT_CODES: dict[Status, int] = {"ok": 0, "cannot_judge": 1, "failed": 2}
@@ -60,6 +61,10 @@ class Counts(Recovery):
     def rated(self) -> int:
         """The generations that the rate is a share of."""
         return self.generations - self.expected - self.recovered
+
+    @property
+    def share(self) -> Share:
+        return Share(self.truncated, self.rated)
 
     @property
     def truncation_rate(self) -> float | None:
@@ -129,3 +134,10 @@ class Result(Counts):
     @property
     def exit_code(self) -> int:
         return EXIT_CODES[self.status]
+
+
+class Budgets(msgspec.Struct):
+    target: float
+    slots: dict[str, Budget]
+    groups: dict[str, Budget]
+    problems: list[Problem]

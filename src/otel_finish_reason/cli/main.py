@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import click
@@ -16,13 +17,15 @@ import msgspec
 from .. import audit
 from ..audit.check import check_source
 from ..audit.gate import FAILURES_LISTED, Gate
+from ..audit.render.cap_text import budget_lines
 from ..audit.render.check_text import check_lines
 from ..audit.render.text import printable, problem_line, rate
+from ..audit.result import EXIT_CODES
 from ..audit.scan.reading import Problem
 from ..audit.scan.source import Source
 from . import options
 
-CANNOT_JUDGE, FAILED = 1, 2
+CANNOT_JUDGE, FAILED = EXIT_CODES["cannot_judge"], EXIT_CODES["failed"]
 _STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
@@ -99,7 +102,6 @@ def budget(target: float, by: Sequence[str], form: str, **reading: Any) -> int:
     It allows for cut replies, which would have been longer. A suggestion takes 50 counted replies, 20 of them whole.
     """
     from ..audit.budget import budget
-    from ..audit.render.budget_text import budget_lines
 
     with options.source(**reading) as source:
         budgets = budget(source, target, by)
@@ -222,7 +224,7 @@ def convert(**reading: Any) -> int:
     with options.source(**reading) as source:
         # Progress would land in the middle of records on a terminal.
         quiet = msgspec.structs.replace(source, progress=None) if sys.stdout.isatty() else source
-        problems = convert(quiet, _write_at_once)
+        problems = convert(quiet, partial(click.echo, nl=False))
     return _complain(problems)
 
 
@@ -268,11 +270,6 @@ def _holds_other_than_a_page(path: str) -> bool:
 def _print(lines: Iterable[str]) -> None:
     sys.stdout.writelines(f"{line}\n" for line in lines)
     sys.stdout.flush()
-
-
-def _write_at_once(content: bytes) -> None:
-    sys.stdout.buffer.write(content)
-    sys.stdout.buffer.flush()
 
 
 def _show(form: str, value: object, lines: Iterable[str]) -> None:

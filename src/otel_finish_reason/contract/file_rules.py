@@ -71,8 +71,7 @@ def violations_of(row: FileRecord, require: frozenset[str] = frozenset()) -> tup
     if reason not in GRAVITY:
         codes.append(BAD_REASON)
     codes += [f"bad_{key}" for key in row.wrong or () if key != "finish_reason"]
-    if not (capped and row.expected):  # A cut that was asked for is not hidden, whatever its reason says.
-        codes += contradictions(reason, capped, row.tool_call_open)
+    codes += contradictions(reason, capped, row.tool_call_open, row.expected is True)
     if row.truncated is True and not is_truncated(reason, capped):
         codes.append("truncated_flag_mismatch")
     elif row.truncated is False and reason == "length":

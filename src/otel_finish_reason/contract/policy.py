@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache, partial
-from typing import Any
 
 from .facts import as_name
 from .reasons import ReasonTable
@@ -35,19 +34,10 @@ class Policy:
         patterns = tuple((slots or {}).items())
         if not all(isinstance(pattern, str) and isinstance(slot, str) and slot for pattern, slot in patterns):
             raise ValueError('slots maps model-name patterns to slot names, as in {"gpt-*": "coder"}')
-        self._patterns, self._extra_reasons = patterns, reasons
-        self.slot_of = lru_cache(maxsize=256)(partial(_slot_of, patterns))
-
-    def __reduce__(self) -> tuple[object, ...]:
-        """The cache does not pickle, so a worker makes the policy again from its options."""
-        options: dict[str, Any] = {
-            "slots": dict(self._patterns),
-            "reasons": self._extra_reasons,
-            "require": self.require,
-        }
-        return partial(Policy, **options, token_counts=self.token_counts, keep_text=self.keep_text), ()
+        self.slot_of = partial(_slot_of, patterns)
 
 
+@lru_cache(maxsize=512)
 def _slot_of(patterns: tuple[tuple[str, str], ...], model: str | None) -> str:
     matches = (slot for pattern, slot in patterns if fnmatchcase(model or "", pattern))
     return as_name(next(matches, None)) or NO_SLOT

@@ -46,7 +46,7 @@ def is_truncated(reason: str, capped: bool) -> bool:
     return capped or reason == "length"
 
 
-def contradictions(reason: str, capped: bool, tool_call_open: bool | None, expected: bool = False) -> tuple[str, ...]:
+def contradictions(reason: str, capped: bool, tool_call_open: bool | None, expected: bool) -> tuple[str, ...]:
     """Return the violations where a call's other facts belie its reason. A cut that was `expected` misleads nobody."""
     if capped:
         return () if expected or reason in ("length", "unknown") else (CAP_WITHOUT_LENGTH,)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from ...contract.advice import ADVICE
 from ...contract.reasons import NATURAL
-from ..diff import ASPECTS, MOST_PAIRED, Changes, Diff, Pair, SlotChange, SlotSide
+from ..diff import ASPECTS, MOST_PAIRED, Changes, Diff, SlotChange, SlotSide
 from ..explain import Run
+from ..pairing import Pair
 from ..stats.regression import Regression
 from ..tally.runs import Generation
 from .text import budget, cap_range, move_lines, percent, place, plural, printable, recovered, shown
@@ -77,19 +78,17 @@ def diff_lines(diff: Diff) -> Iterator[str]:
     yield f"verdict: {diff.finding}"
     yield from move_lines(diff.next_moves)
     if diff.regression:
-        yield from _regression(diff.regression, diff.slots)
+        yield from _regression(diff.regression)
 
 
-def _regression(found: Regression, slots: Mapping[str, SlotChange]) -> Iterator[str]:
+def _regression(found: Regression) -> Iterator[str]:
     compared = f"{plural(len(found.compared), 'slot')} compared"
     if found.regressed:
         yield f"regression: the rate rose by more than chance in {_names(found.regressed)} ({compared})"
     elif found.compared:
         yield f"no regression: no rate rose by more than chance ({compared})"
     notes = {
-        "could be chance after all, among this many slots or with cuts in so few runs": [
-            name for name in found.compared if slots[name].rose_if_alone and name not in found.regressed
-        ],
+        "could be chance after all, among this many slots or with cuts in so few runs": found.excused,
         "too few calls to show any rise": found.too_few_calls,
         "not compared, with calls on one side at most": found.not_compared,
     }
@@ -138,7 +137,7 @@ def _listed(changes: Changes, details: list[str]) -> Iterator[str]:
         yield f"  and {changes.count - len(details)} more"
 
 
-def _change(pair: Pair, keys: Sequence[str]) -> str:
+def _change(pair: Pair[Generation], keys: Sequence[str]) -> str:
     values = {key: (getattr(pair.before, key), getattr(pair.after, key)) for key in keys}
     return ", ".join(f"{key} {_value(key, a)} -> {_value(key, b)}" for key, (a, b) in values.items() if a != b)
 
@@ -149,7 +148,7 @@ def _value(key: str, value: object) -> str:
     return shown(value[:_DIGEST] if isinstance(value, str) and key.endswith("sha256") else value)
 
 
-def _alone(pair: Pair) -> str:
+def _alone(pair: Pair[Generation]) -> str:
     sides = {"before": pair.before, "after": pair.after}
     return "".join(
         f"only {name}, {printable(one.finish_reason)} at {budget(one.output_tokens, one.max_tokens)}"

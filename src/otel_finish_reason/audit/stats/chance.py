@@ -39,6 +39,10 @@ def p_value(one: Share, other: Share) -> float:
     return min(sum(term for term in map(probability, possible) if term <= observed), 1)
 
 
+def p_value_of_rise(old: Share, new: Share) -> float:
+    return p_value(old, new) if new.rate > old.rate else 1
+
+
 def at_least(count: int, expected: float) -> float:
     """Return how often chance alone would give this many rare events or more: the upper tail of a Poisson count."""
     if count <= expected or not expected:

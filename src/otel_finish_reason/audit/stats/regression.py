@@ -11,7 +11,7 @@ from itertools import count
 
 import msgspec
 
-from .chance import SIGNIFICANCE, Share, p_value
+from .chance import SIGNIFICANCE, Share, p_value_of_rise
 
 
 class Regression(msgspec.Struct):
@@ -19,6 +19,8 @@ class Regression(msgspec.Struct):
 
     compared: list[str]
     regressed: list[str]
+    excused: list[str]
+    """Would have regressed, had each been the only slot and its calls independent."""
     too_few_calls: list[str]
     """Compared, but would not have regressed even with every later call cut."""
     not_compared: list[str]
@@ -34,30 +36,25 @@ def regression_of(before: Mapping[str, Share], after: Mapping[str, Share], effec
         if name in before and name in after and before[name].calls and after[name].calls
     }
     threshold = _threshold([_least_p_value(old, new) for old, new in pairs.values()])
-    return Regression(
-        compared=list(pairs),
-        regressed=[name for name, (old, new) in pairs.items() if _p_value_of_rise(old, new) < threshold],
-        too_few_calls=[
-            name
-            for name, (old, new) in pairs.items()
-            if _p_value_of_rise(old, Share(new.calls, new.calls)) >= threshold
-        ],
-        not_compared=[name for name in names if name not in pairs],
-    )
+    found = Regression(list(pairs), [], [], [], [name for name in names if name not in pairs])
+    for name, (old, new) in pairs.items():
+        if p_value_of_rise(old, new) < threshold:
+            found.regressed.append(name)
+        elif p_value_of_rise(before[name], after[name]) < SIGNIFICANCE:
+            found.excused.append(name)
+        elif p_value_of_rise(old, Share(new.calls, new.calls)) >= threshold:
+            found.too_few_calls.append(name)
+    return found
 
 
 def _effective(share: Share, effect: float) -> Share:
     return Share(round(share.cut / effect), round(share.calls / effect))
 
 
-def _p_value_of_rise(old: Share, new: Share) -> float:
-    return p_value(old, new) if new.rate > old.rate else 1
-
-
 def _least_p_value(old: Share, new: Share) -> float:
     """Return the p-value that a slot would have if as many of its cuts as can be had come on the later side."""
     later = min(old.cut + new.cut, new.calls)
-    return _p_value_of_rise(Share(old.cut + new.cut - later, old.calls), Share(later, new.calls))
+    return p_value_of_rise(Share(old.cut + new.cut - later, old.calls), Share(later, new.calls))
 
 
 def _threshold(least_p_values: Collection[float]) -> float:

@@ -55,6 +55,7 @@ class Curve:
         self._lengths = [step.length for step in self._steps]
         self._shorter = [1 - step.longer for step in self._steps]
         self._end = self._steps[-1]
+        self._end_length = max(self._end.length, 1)
         self._spreads = list(map(self._measure_spread, _SPREAD_WINDOWS))
         self._spread = geometric_mean(self._spreads)
 
@@ -79,10 +80,6 @@ class Curve:
         width = (new_limit - old_limit) / slices
         still_going = sum(self.share_longer(old_limit + (index + 0.5) * width) for index in range(slices))
         return width * still_going / (self.share_longer(old_limit) or 1)
-
-    @property
-    def _end_length(self) -> int:
-        return max(self._end.length, 1)
 
     def _step_at(self, longer: float) -> Step:
         index = bisect_left(self._shorter, 1 - longer - 1e-12)  # Products of fractions land a hair off.

@@ -11,7 +11,7 @@ import msgspec
 
 from ..tally.times import timestamp
 from ..tally.usage import BINS, CAPS_LISTED, Cap, Usage
-from .chance import SIGNIFICANCE, Share, at_least, p_value
+from .chance import SIGNIFICANCE, Share, at_least, p_value_of_rise
 
 _SURE = 0.001
 _FEWEST_CALLS_AMONG_MANY = 20
@@ -75,7 +75,7 @@ def _share(caps: Sequence[Cap]) -> Share:
 
 
 def _is_lower(one: Share, other: Share) -> bool:
-    return one.rate < other.rate and p_value(one, other) < SIGNIFICANCE
+    return p_value_of_rise(one, other) < SIGNIFICANCE
 
 
 def _replies_after(cap: Cap, time: float) -> float:
