@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from threading import RLock
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import parse_qsl
 from weakref import ref
 
@@ -15,10 +16,14 @@ from ...providers.openai_responses import LAST_EVENTS
 from ...providers.request import SKIMMED
 from ...providers.values import Fields, fields, parse, shape, skimmer
 from ...recording.entries import current_entry
+from ...recording.guard import TruncatedReply
+from ...runtime.faults import report
 from .. import registration
 from .exchange import Exchange
+from .handover import url_behind
 from .nomination import Likelihood, nomination_of
 
+T = TypeVar("T")
 _AS_JSON_LINES = {"content-type": "application/x-ndjson"}
 _MOST_OPEN = 1024
 """Responses on one connection. Past this, the oldest is recorded as abandoned."""
@@ -50,8 +55,21 @@ def conversation_at(url: str) -> Conversation | None:
         return None
     if (target := registration.target) is None or (target.excluded_urls and target.excluded_urls.search(url)):
         return None
+    if url_behind(f"http:{url}"):  # `run`'s proxy records it
+        return None
     parameters = dict(parse_qsl(query))
     return Conversation(api == "realtime", parameters.get("model") or parameters.get("deployment"))
+
+
+def safely(step: Callable[..., T], *args: object) -> T | None:
+    """Take a step of a conversation, in which a fault of ours must not stop the traffic."""
+    try:
+        return step(*args)
+    except TruncatedReply:
+        raise
+    except Exception as error:
+        report("reading a WebSocket", error)
+        return None
 
 
 class Conversation:

@@ -13,6 +13,7 @@ from ....runtime.faults import report
 from ....runtime.steps import run, run_async
 from ... import registration
 from ..exchange import Exchange
+from ..handover import SEEN_HEADER, proxied, url_behind
 from ..mending import Mending
 from ..nomination import nominate
 from ..relay import Relay
@@ -39,6 +40,7 @@ class Client(Transport):
     def send(self, wrapped: Any, instance: Any, args: Arguments, kwargs: Keywords) -> Any:
         if (request := self._begin(instance, args, kwargs)) is None:
             return wrapped(*args, **kwargs)
+        args, kwargs = request.marked or (args, kwargs)
         if request.mending is not None:
             return run(attempts(self, request, request.mending, (wrapped, instance, args, kwargs), is_async=False))
         try:
@@ -52,6 +54,7 @@ class Client(Transport):
     async def send_async(self, wrapped: Any, instance: Any, args: Arguments, kwargs: Keywords) -> Any:
         if (request := self._begin(instance, args, kwargs)) is None:
             return await wrapped(*args, **kwargs)
+        args, kwargs = request.marked or (args, kwargs)
         if request.mending is not None:
             steps = attempts(self, request, request.mending, (wrapped, instance, args, kwargs), is_async=True)
             return await run_async(steps)
@@ -76,13 +79,18 @@ class Client(Transport):
                 return None
             if target.excluded_urls is not None and target.excluded_urls.search(str(request.url)):
                 return None
+            if real_url := proxied and url_behind(request.url):
+                if not isinstance(request.body, (bytes, str, dict)):  # it cannot be marked, so the proxy records it
+                    return None
+                request.marked = self.rewrite(instance, args, kwargs, request.body, {SEEN_HEADER: "1"})
+            url = real_url or request.url
             scope = entries.current_entry() if entries.in_use else None
             if max_cap := (scope and scope.max_cap) or guard.defaults.max_cap:
-                sent = (request.url, request.body, lambda: _by_lower_name(self.read_headers(instance, args, kwargs)))
+                sent = (url, request.body, lambda: _by_lower_name(self.read_headers(instance, args, kwargs)))
                 request.mending = Mending(target, nomination, scope, max_cap, sent)
                 request.relay = Relay(request.mending.begin())
             else:
-                request.relay = Relay(Exchange(target, nomination, request.url, scope))
+                request.relay = Relay(Exchange(target, nomination, url, scope))
             return request
         except TruncatedReply:
             raise

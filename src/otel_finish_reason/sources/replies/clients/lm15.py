@@ -27,7 +27,7 @@ def _read_request(_transport: object, args: Arguments, kwargs: Keywords) -> Requ
 def _rewrite(_transport: object, args: Arguments, kwargs: Keywords, body: bytes, changed: dict[str, str]) -> Any:
     request = args[0] if args else kwargs["request"]
     changed = changed | {"content-length": str(len(body))}
-    headers = [(name, changed.get(name.lower(), value)) for name, value in request.headers]
+    headers = [*(header for header in request.headers if header[0].lower() not in changed), *changed.items()]
     return with_first(replace(request, body=body, headers=headers), args, kwargs)
 
 

@@ -30,6 +30,8 @@ class Request(msgspec.Struct, weakref=True):
     """Its `Relay`, once it has been nominated."""
     mending: Mending | None = None
     """It has one under `max_cap`. The body and the relay are then those of the latest attempt."""
+    marked: tuple[Arguments, Keywords] | None = None
+    """For a call that goes to `run`'s proxy, the arguments that send it marked as seen."""
     outer: ref[Request] | None = None
     """The model call, if any, that was being sent when this one began."""
 

@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from inspect import iscoroutinefunction
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 from websockets.exceptions import ConnectionClosed, ConnectionClosedOK
 from wrapt import FunctionWrapper
 
-from ....recording.guard import TruncatedReply
-from ....runtime.faults import report
-from ..conversation import Conversation, conversation_at
+from ..conversation import Conversation, conversation_at, safely
 from .hooks import Hook
 from .transport import Arguments, Keywords
-
-T = TypeVar("T")
 
 
 def hooks(module: ModuleType) -> list[Hook]:
@@ -26,12 +21,12 @@ def hooks(module: ModuleType) -> list[Hook]:
 
 def _handshake(wrapped: Any, connection: Any, args: Arguments, kwargs: Keywords) -> None:
     wrapped(*args, **kwargs)
-    _safely(_watch, connection, _Tap)
+    safely(_watch, connection, _Tap)
 
 
 async def _handshake_async(wrapped: Any, connection: Any, args: Arguments, kwargs: Keywords) -> None:
     await wrapped(*args, **kwargs)
-    _safely(_watch, connection, _AsyncTap)
+    safely(_watch, connection, _AsyncTap)
 
 
 def _watch(connection: Any, tap_class: type[_Tap]) -> None:
@@ -43,22 +38,12 @@ def _watch(connection: Any, tap_class: type[_Tap]) -> None:
             setattr(connection, name, FunctionWrapper(getattr(connection, name), getattr(tap, name)))
 
 
-def _safely(step: Callable[..., T], *args: object) -> T | None:
-    try:
-        return step(*args)
-    except TruncatedReply:
-        raise
-    except Exception as error:
-        report("reading a WebSocket", error)
-        return None
-
-
 class _Tap:
     def __init__(self, conversation: Conversation) -> None:
         self._conversation = conversation
 
     def send(self, wrapped: Any, _connection: object, args: Arguments, kwargs: Keywords) -> Any:
-        exchange = _safely(self._conversation.sending, args[0] if args else kwargs.get("message"))
+        exchange = safely(self._conversation.sending, args[0] if args else kwargs.get("message"))
         try:
             return wrapped(*args, **kwargs)
         except BaseException as error:
@@ -72,20 +57,20 @@ class _Tap:
         except ConnectionClosed as error:  # after a time-out or a cancellation, the connection can still be read
             self._note_closing(error)
             raise
-        _safely(self._conversation.received, message)
+        safely(self._conversation.received, message)
         return message
 
     def close(self, wrapped: Any, _connection: object, args: Arguments, kwargs: Keywords) -> Any:
-        _safely(self._conversation.closed_by_client)
+        safely(self._conversation.closed_by_client)
         return wrapped(*args, **kwargs)
 
     def _note_closing(self, error: ConnectionClosed) -> None:
-        _safely(self._conversation.closed_by_server, None if isinstance(error, ConnectionClosedOK) else error)
+        safely(self._conversation.closed_by_server, None if isinstance(error, ConnectionClosedOK) else error)
 
 
 class _AsyncTap(_Tap):
     async def send(self, wrapped: Any, _connection: object, args: Arguments, kwargs: Keywords) -> Any:
-        exchange = _safely(self._conversation.sending, args[0] if args else kwargs.get("message"))
+        exchange = safely(self._conversation.sending, args[0] if args else kwargs.get("message"))
         try:
             return await wrapped(*args, **kwargs)
         except BaseException as error:
@@ -99,5 +84,5 @@ class _AsyncTap(_Tap):
         except ConnectionClosed as error:
             self._note_closing(error)
             raise
-        _safely(self._conversation.received, message)
+        safely(self._conversation.received, message)
         return message
