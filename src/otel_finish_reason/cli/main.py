@@ -23,7 +23,7 @@ from ..audit.render.text import printable, problem_line, rate
 from ..audit.result import EXIT_CODES
 from ..audit.scan.reading import Problem
 from ..audit.scan.source import Source
-from . import options
+from . import options, proxying
 
 CANNOT_JUDGE, FAILED = EXIT_CODES["cannot_judge"], EXIT_CODES["failed"]
 _STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
@@ -37,6 +37,10 @@ def cli() -> None:
     A generation is one call to a model. Its slot is the job that the model does, such as coder or summary, and its cap
     is the max_tokens that was sent. Start with `demo`, or with `check` on traces that you have.
     """
+
+
+cli.add_command(proxying.run)
+cli.add_command(proxying.proxy)
 
 
 @cli.command(epilog=options.INPUT_HELP)

@@ -1,0 +1,1 @@
+"""The proxy, and running a command behind it."""

@@ -1,0 +1,195 @@
+"""Pass one HTTP request on, and its reply back. To the code that reads replies, this is one more client."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from operator import methodcaller
+from time import monotonic
+from typing import Any
+
+from aiohttp import ClientError, ClientResponse, StreamReader, web
+from msgspec.json import encode
+from multidict import CIMultiDict
+
+from ..recording.guard import TruncatedReply
+from ..runtime.faults import report
+from ..sources.replies.clients.hooks import Client
+from ..sources.replies.clients.transport import Arguments, Keywords, Request
+from ..sources.replies.compression import decompressor
+from ..sources.replies.exchange import Decompress
+from ..sources.replies.framing import LARGEST_EVENT
+from ..sources.replies.handover import SEEN_HEADER
+from .errors import CUT, Failure, api_of, upstream_failure
+from .upstream import Upstream, end_to_end, reply_headers
+
+KEEP_ALIVE_SECONDS = 2.0
+"""A client is silent for at most twice this, which is within httpx's default time-out."""
+
+_STALL_SECONDS = 600.0  # after this long with no word from the upstream, the client's own time-out is let run
+_EVENT_ENDS = {"text/event-stream": (b"\n\n", b"\n\r\n", b"\r\r"), "application/x-ndjson": (b"\n",)}
+
+
+class Forwarding:
+    _reply: ClientResponse
+    """That of the latest attempt."""
+    _chunks: AsyncIterator[bytes]
+    _keeping_alive: asyncio.Task[None] | None = None
+    """There is one for a guarded stream, and only such a reply has anything of ours put into it."""
+
+    def __init__(self, upstream: Upstream, incoming: web.Request, body: bytes | StreamReader) -> None:
+        self._session, self._url, self._incoming = upstream.session, upstream.url_of(incoming), incoming
+        self._request = Request(incoming.method, self._url.raw_path, self._url, body)
+        self._response: web.StreamResponse | None = None
+        self._has_written, self._heard_at = False, monotonic()
+
+    async def answer(self) -> web.StreamResponse:
+        client = Client(self._read_request, self._watch, _read_headers, _rewrite, discard=methodcaller("close"))
+        try:
+            await client.send_async(self._send, None, (self._request.body, end_to_end(self._incoming.headers)), {})
+            return await self._pass_back()
+        except TruncatedReply as cut:
+            return await self._fail(Failure(400, CUT, str(cut)))
+        except Exception as error:
+            if not isinstance(error, (ClientError, OSError, asyncio.TimeoutError)):
+                report("passing a request on", error)
+            return await self._fail(upstream_failure(error))
+        finally:
+            self._abandon()
+            if self._keeping_alive is not None:
+                self._keeping_alive.cancel()
+            if hasattr(self, "_reply"):
+                self._reply.release()  # this closes a connection whose reply has not ended, which cancels the call
+
+    async def _send(self, body: bytes | StreamReader, headers: CIMultiDict[str]) -> ClientResponse:
+        try:
+            self._reply = await self._session.request(
+                self._request.method, self._url, data=body or None, headers=headers, allow_redirects=False
+            )
+        except asyncio.CancelledError:
+            self._abandon()
+            raise
+        self._chunks = self._read(self._reply)
+        return self._reply
+
+    def _read_request(self, _instance: None, _args: Arguments, _kwargs: Keywords) -> Request | None:
+        headers, request = self._incoming.headers, self._request
+        if SEEN_HEADER in headers:
+            return None
+        if isinstance(request.body, bytes) and (decompress := decompressor(headers.get("content-encoding"))):
+            with suppress(Exception):  # a damaged body is the upstream's to refuse
+                request.body = b"".join(decompress(request.body))
+        return request
+
+    def _watch(self, request: Request, reply: ClientResponse) -> None:
+        """Put the reply's body through the relay."""
+        relay = request.relay
+        if not relay.exchange.read_head(reply.status, reply.headers):
+            return
+        decompress = decompressor(encoding := reply.headers.get("content-encoding"))
+        is_stream = reply.status == 200 and reply.content_type in _EVENT_ENDS and (decompress or not encoding)
+        if relay.exchange.is_guarded and is_stream:
+            self._chunks = _whole_events(self._chunks, decompress, _EVENT_ENDS[reply.content_type])
+            self._keeping_alive = self._keeping_alive or asyncio.create_task(self._keep_alive(reply))
+        else:
+            relay.decompress_with(decompress)
+        relay.source = self._chunks
+        self._chunks = relay.pass_on_async(self._chunks)
+
+    async def _read(self, reply: ClientResponse) -> AsyncIterator[bytes]:
+        try:
+            while chunk := await reply.content.readany():
+                self._heard_at = monotonic()
+                yield chunk
+        except ClientError:
+            # Once a connection has broken, aiohttp's public reads withhold the bytes that came before.
+            yield reply.content._read_nowait(-1)
+            raise
+        except asyncio.CancelledError:
+            self._abandon()
+            raise
+
+    async def _pass_back(self) -> web.StreamResponse:
+        reply, relay = self._reply, self._request.relay
+        if self._keeping_alive is None and "content-length" in reply.headers and reply.content.is_eof():
+            # Nearly every whole reply has come with its head, and goes out in one write.
+            body, headers = await self._rest(), reply_headers(reply.headers)
+            return web.Response(status=reply.status, reason=reply.reason, headers=headers, body=body)
+        # Under a guard a document's head waits with its body, so that a cut can still be a status.
+        if relay is None or not relay.exchange.is_guarded or self._keeping_alive is not None:
+            await self._write(reply, b"")
+        async for chunk in self._chunks:
+            # The call is judged and recorded before the client has its last byte.
+            await self._write(reply, chunk + await self._rest() if reply.content.at_eof() else chunk)
+        return await self._write(reply, b"")
+
+    async def _rest(self) -> bytes:
+        return b"".join([chunk async for chunk in self._chunks])
+
+    async def _write(self, reply: ClientResponse, data: bytes) -> web.StreamResponse:
+        """Send the head if that has not been done, and then the data. This waits while the client is not reading."""
+        if self._response is None:
+            changed = ("content-length", "content-encoding") if self._keeping_alive is not None else ()
+            headers = reply_headers(reply.headers, without=changed)
+            self._response = web.StreamResponse(status=reply.status, reason=reply.reason, headers=headers)
+            await self._response.prepare(self._incoming)
+        if data:
+            self._has_written = True
+            await self._response.write(data)
+        return self._response
+
+    async def _keep_alive(self, first_reply: ClientResponse) -> None:
+        """Fill the silences that are of our making."""
+        filler = api_of(self._incoming.path, self._incoming.headers).keep_alive
+        with suppress(ConnectionError):
+            while True:
+                self._has_written = False
+                await asyncio.sleep(KEEP_ALIVE_SECONDS)
+                relay = self._request.relay
+                is_holding = relay.held or relay.exchange.is_held or self._request.is_being_sent
+                if is_holding and not self._has_written and monotonic() - self._heard_at < _STALL_SECONDS:
+                    await self._write(first_reply, filler)
+
+    async def _fail(self, failure: Failure) -> web.StreamResponse:
+        if self._response is None:
+            return failure.response(self._incoming)
+        api = api_of(self._incoming.path, self._incoming.headers)
+        if failure.code == CUT and self._keeping_alive is not None and api.error_event is not None:
+            with suppress(ConnectionError):
+                await self._response.write(api.error_event % encode(failure.event(api)))
+        elif (transport := self._incoming.transport) is not None:
+            transport.close()  # a body that ended in good order would pass for a whole one
+        return self._response
+
+    def _abandon(self) -> None:
+        """If the call is still open, the client has gone away."""
+        if self._request.relay is not None:
+            self._request.relay.exchange.abandon()
+
+
+async def _whole_events(
+    chunks: AsyncIterator[bytes], decompress: Decompress | None, event_ends: tuple[bytes, ...]
+) -> AsyncIterator[bytes]:
+    """Give a stream plain and in whole events, so that a keep-alive or an error can follow any chunk."""
+    unfinished = bytearray()
+    async for chunk in chunks:
+        start = max(len(unfinished) - 2, 0)  # an event's end may lie across two chunks
+        unfinished += b"".join(decompress(chunk)) if decompress else chunk
+        ends = [found + len(end) for end in event_ends if (found := unfinished.rfind(end, start)) >= 0]
+        if size := len(unfinished) if len(unfinished) > LARGEST_EVENT else max(ends, default=0):
+            yield bytes(unfinished[:size])
+            del unfinished[:size]
+    if unfinished:
+        yield bytes(unfinished)
+
+
+def _read_headers(_instance: None, args: Arguments, _kwargs: Keywords) -> Any:
+    return args[1].items()
+
+
+def _rewrite(_instance: None, args: Arguments, _kwargs: Keywords, body: bytes, changed: dict[str, str]) -> Any:
+    headers = args[1].copy()
+    headers.update(changed | {"content-length": str(len(body))})
+    headers.popall("content-encoding", None)
+    return (body, headers), {}
