@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise
 
 import msgspec
@@ -21,60 +21,67 @@ _REMEMBERED = 16384
 """A file may hold a whole fleet's calls, many at a time. The tracker files each under every library, so they share."""
 
 
-class SpanSummary(msgspec.Struct, gc=False):
-    """What matters of one span. The first fields are as in `SpanView`; only a generation has the three names."""
+class SpanSummary(msgspec.Struct, array_like=True, gc=False):
+    """What matters of one span, in a form that MessagePack holds. The fields that `SpanView` has are as there."""
 
-    trace_id: int
+    trace_id: bytes
     span_id: int
     parent_id: int
     start: int
     end: int
+    service: str | None
+    number: int
+    """Its position among the spans of a file."""
+    place: int
+    tool: bool = False
+    facts: Facts | None = None
     name: str = ""
     scope: str = ""
-    service: str | None = None
-    facts: Facts | None = None
-    traits: Traits = ORDINARY
+    traits: Traits | None = None
+    """None stands for the ordinary ones."""
     record: Record | None = None
     """The record that our processor put on it."""
-    joined: tuple[int, ...] = ()
+    joined: Sequence[int] = ()
     """Earlier spans that the processor found to be this call."""
     pending: bool = False
-    tool: bool = False
-    # The reader of a file sets the rest.
-    number: int = 0
-    """Its position among the spans of the input."""
-    place: int = 0
     labels: dict[str, str] | None = None
 
 
-def summarise(span: SpanView) -> SpanSummary:
+def summarise(span: SpanView, number: int = 0, place: int = 0) -> SpanSummary:
     """Summarise a span. `generation.*` wins over every dialect."""
-    attributes = span.attributes
-    summary = SpanSummary(span.trace_id, span.span_id, span.parent_id, span.start, span.end)
+    attributes, trace_id = span.attributes, span.trace_id.to_bytes(16, "big")
+    summary = SpanSummary(trace_id, span.span_id, span.parent_id, span.start, span.end, span.service, number, place)
     if not may_matter(span.name, attributes):
         return summary
-    verdict = attributes.get(own_attributes.CONTRACT)
+    facts, verdict = None, attributes.get(own_attributes.CONTRACT)
     if verdict is None or verdict == own_attributes.PENDING:
-        summary.pending = verdict is not None
         if (found := read_span(span)) is None:
             summary.tool = is_tool(span.name, attributes)
         else:
-            summary.facts, summary.traits = found
-            if summary.pending:
-                summary.facts.labels = own_attributes.read_labels(attributes)
+            facts, traits = found
+            if traits is not ORDINARY:
+                summary.traits = traits
+            if verdict is not None:
+                facts.labels = own_attributes.read_labels(attributes)
     elif own_attributes.SPAN_TYPE in attributes and (record := own_attributes.read_record(span)) is not None:
         summary.record, summary.span_id = record, int(record.span_id, 16)
     elif own_attributes.SPAN_TYPE in attributes or own_attributes.JUDGED_BY in attributes:
-        summary.facts = own_attributes.read_fields(attributes, own_attributes.PREFIX)
+        facts = own_attributes.read_fields(attributes, own_attributes.PREFIX)
         if verdict == own_attributes.NOT_JUDGED:
-            summary.facts.native = own_attributes.NOT_JUDGED
+            facts.native = own_attributes.NOT_JUDGED
     if verdict is not None:
+        summary.pending = verdict == own_attributes.PENDING
         summary.joined = joined_spans(attributes.get(own_attributes.JOINED))
-    if summary.facts is not None:
-        if len(reasons := summary.facts.reasons) != 1 or type(reasons[0]) is not str:
+    if facts is not None:
+        if len(reasons := facts.reasons) != 1 or type(reasons[0]) is not str:
             # Any list or object reads as an unrecognised reason, and this one may be too deep to pickle.
-            summary.facts.reasons = [() if isinstance(each, (dict, list, tuple)) else each for each in reasons]
-        summary.name, summary.scope, summary.service = span.name, span.scope, as_name(span.service)
+            facts.reasons = [() if isinstance(each, (dict, list, tuple)) else each for each in reasons]
+        summary.facts, summary.name, summary.scope, summary.service = (
+            facts,
+            span.name,
+            span.scope,
+            as_name(span.service),
+        )
     return summary
 
 
@@ -86,7 +93,7 @@ def track(tracker: Tracker, summary: SpanSummary, policy: Policy, wait: Wait | N
         return tracker.other_span_ended(summary.span_id, summary.parent_id, summary.start if summary.tool else None)
     seen = Observation(
         kind="span",
-        trace_id=summary.trace_id,
+        trace_id=int.from_bytes(summary.trace_id, "big"),
         span_id=summary.span_id,
         parent_id=summary.parent_id,
         name=summary.name,
@@ -95,7 +102,7 @@ def track(tracker: Tracker, summary: SpanSummary, policy: Policy, wait: Wait | N
         start=summary.start,
         end=summary.end,
         facts=summary.facts,
-        traits=summary.traits,
+        traits=summary.traits or ORDINARY,
         verdict=judge(summary.facts, policy),
         policy=policy,
         summary=summary,
@@ -128,14 +135,14 @@ def join(spans: list[SpanSummary], policy: Policy) -> Iterator[tuple[SpanSummary
         return
     for span in spans:
         if (facts := span.facts) is not None:
-            verdict = judge(facts, policy)
+            verdict, trace_id = judge(facts, policy), int.from_bytes(span.trace_id, "big")
             yield (
                 span,
                 make_record(
                     facts,
                     verdict,
                     policy,
-                    trace_id=span.trace_id,
+                    trace_id=trace_id,
                     span_id=span.span_id,
                     end_time=span.end,
                     service=span.service,
@@ -147,7 +154,11 @@ def _may_share_calls(spans: list[SpanSummary]) -> bool:
     """Tell whether two spans could be one call. Those of one library are so only for the reasons named here."""
     calls = [span for span in spans if span.facts is not None]
     libraries = {call.scope for call in calls}
-    if len(libraries) != 1 or "" in libraries or any(span.record or span.traits.part != "whole" for span in spans):
+    if (
+        len(libraries) != 1
+        or "" in libraries
+        or any(span.record or (span.traits and span.traits.part != "whole") for span in spans)
+    ):
         return True
     ids = {call.span_id for call in calls}
     has_copies = len(ids) < len(calls) and len({(call.trace_id, call.span_id) for call in calls}) < len(calls)
@@ -196,12 +207,12 @@ def _each_once(chunks: Iterable[list[SpanSummary]]) -> Iterator[list[SpanSummary
         records = [span for span in chunk if span.record is not None]
         nearby = earlier_records + records + [span for span in following if span.record is not None]
         # A record may lie on a child span, under the id of a span that ended without one.
-        recorded = {span.trace_id << 64 | span.span_id for span in nearby}
+        recorded = {int.from_bytes(span.trace_id, "big") << 64 | span.span_id for span in nearby}
         covered = {span_id for span in nearby for span_id in span.joined}
         given: set[int] = set()
         kept = []
         for span in chunk:
-            trace = span.trace_id << 64  # A span id is unique only within its trace.
+            trace = int.from_bytes(span.trace_id, "big") << 64  # A span id is unique only within its trace.
             span_id = trace | span.span_id
             mark = span_id if span.record is None else ~span_id  # A record is no copy of the bare span of its id.
             if mark not in given and mark not in earlier and mark not in recorded:

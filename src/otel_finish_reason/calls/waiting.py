@@ -43,7 +43,7 @@ def wait_in_exporter(summary: SpanSummary, is_local_root: bool) -> Wait | None:
     """An exporter cannot see whether a sibling or a parent will say more, so any span that has a parent waits."""
     if summary.pending:  # the processor will send the verdict, so outlast its wait
         return Wait(summary.parent_id, monotonic() + 2 * STREAM_WAIT, only_if_silent=False)
-    if summary.traits.part == "request":
+    if summary.traits and summary.traits.part == "request":
         return Wait(summary.parent_id, monotonic() + STREAM_WAIT)
     return None if is_local_root else Wait(summary.parent_id, monotonic() + WAIT)
 

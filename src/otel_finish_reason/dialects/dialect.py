@@ -11,7 +11,7 @@ from ..contract.facts import Facts
 from .view import SpanView
 
 
-class Traits(msgspec.Struct, frozen=True, gc=False):
+class Traits(msgspec.Struct, frozen=True, array_like=True, kw_only=True, gc=False):
     """How one source's observation stands to its call. Matching allows for these, and for nothing else."""
 
     part: Literal["whole", "request", "reply"] = "whole"

@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from ...calls.offline import SpanSummary
+from ...contract.facts import utf8
 from .spill import MOST_MARKS, Spill, bucket_of, unpacked
 from .summarising import restored
 
@@ -25,7 +26,7 @@ class Crossing(msgspec.Struct, frozen=True, kw_only=True):
     everything: bool = False
     services: frozenset[str | None] = frozenset()
     """Those with two libraries, and a call that no span encloses. Each library starts a trace of its own for it."""
-    traces: frozenset[int] = frozenset()
+    traces: frozenset[bytes] = frozenset()
     """Those with a response id that another library has in another trace."""
 
     def within(self, buckets: range) -> Crossing:
@@ -56,7 +57,7 @@ def find_crossing(spans: Spill, tasks: Iterable[list[bytes]], run: Map, folder: 
     for service, source, _ in spans.marks:
         sources[service].add(source)
     services = frozenset(service for service, _, is_root in spans.marks if is_root and len(sources[service]) > 1)
-    traces: set[int] = set()
+    traces: set[bytes] = set()
     if len(set().union(*sources.values())) > 1 and services != sources.keys():
         ids = Spill(folder)
         for some in run(_response_ids, zip(tasks)):
@@ -72,18 +73,18 @@ def _response_ids(spans: list[bytes]) -> Spill:
     ids = Spill(None)
     for span in restored(spans):
         if span.facts is not None and (response_id := span.facts.response_id):
-            ids.add(response_id, (response_id, hex(span.trace_id), span.scope or span.name))
+            ids.add(utf8(response_id), (response_id, span.trace_id, span.scope or span.name))
     return ids
 
 
-def _traces_that_share(ids: list[bytes]) -> set[int]:
-    holders: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
+def _traces_that_share(ids: list[bytes]) -> set[bytes]:
+    holders: defaultdict[str, list[tuple[bytes, str]]] = defaultdict(list)
     for response_id, trace_id, source in unpacked(ids):
         holders[response_id].append((trace_id, source))
-    shared: set[int] = set()
+    shared: set[bytes] = set()
     for pairs in holders.values():
         if len(pairs) > 1:
             traces, sources = map(set, zip(*pairs, strict=True))
             if len(traces) > 1 and len(sources) > 1:
-                shared.update(int(trace, 16) for trace in traces)
+                shared |= traces
     return shared

@@ -19,12 +19,12 @@ import msgspec
 
 from ...calls.offline import SpanSummary, ending_order, join, join_in_order
 from ...contract.policy import Policy
-from ...contract.record import Record, encode_lines
+from ...contract.record import Record
 from ..input.batch import Batch, Rest
 from ..input.decode import decode_text
 from ..input.parts import Part
 from .crossing import Crossing, find_crossing
-from .part_reader import Job, Notes, T, as_batch, read_part, selected
+from .part_reader import Job, Notes, T, read_part, selected
 from .selection import Selection
 from .spill import Spill, framed, put_aside, slices, unpacked
 from .summarising import add_labels, restored
@@ -39,9 +39,11 @@ _RECORDS_AT_ONCE = 2000
 _ALREADY_STORED = -1
 """The place of a span whose record is to be left out."""
 
+_encode = msgspec.json.Encoder().encode
+
 R = TypeVar("R")
-Joined = list[tuple[int, int, Record]]
-"""Each record, after the number and the place of its span."""
+Joined = Iterable[tuple[int, int, bytes]]
+"""Each record as JSON, after the number and the place of its span."""
 
 
 class Joiner:
@@ -61,10 +63,8 @@ class Joiner:
 
     def batches(self) -> Iterator[Batch]:
         """Yield the records in the order in which their spans lie."""
-        runs = [put_aside(frames, self._folder) for frames in self._joined(_lines)]
-        for some in slices(merge(*runs), _RECORDS_AT_ONCE):
-            _, places, lines = zip(*some, strict=True)
-            yield selected(decode_text(list(lines), places, Rest()), self._job.select, self._counts)
+        runs = [put_aside(frames, self._folder) for frames in self._joined(framed)]
+        return _batches(merge(*runs), self._job.select, self._counts)
 
     def _joined(self, use: Callable[[Joined], R]) -> Iterator[R]:
         """Yield what `use` makes of the records, some at a time. It runs where they were joined."""
@@ -104,9 +104,9 @@ def _join(
     """Use the records of the traces that stand alone, and return the spans of the others as a sorted run."""
     spans = restored(pieces)
     add_labels(spans, whole_traces=whole_traces)
-    if stored := {name for [name] in unpacked(stored_ids)}:
+    if stored := set(unpacked(stored_ids)):
         for span in spans:
-            if f"{span.trace_id:x} {span.span_id:x}" in stored:
+            if (span.trace_id, span.span_id) in stored:
                 # The call is still joined, so that its other spans give no record either.
                 span.place = _ALREADY_STORED
     alone, others = ([], spans) if not whole_traces else crossing.divide(spans) if crossing else (spans, [])
@@ -114,20 +114,21 @@ def _join(
 
 
 def _in_input_order(joined: Iterable[tuple[SpanSummary, Record]]) -> Joined:
-    found = [(span.number, span.place, record) for span, record in joined if span.place != _ALREADY_STORED]
+    found = [(span.number, span.place, _encode(record)) for span, record in joined if span.place != _ALREADY_STORED]
     return sorted(found, key=itemgetter(0))
+
+
+def _batches(joined: Joined, select: Selection, counts: Counter[str]) -> Iterator[Batch]:
+    for some in slices(joined, _RECORDS_AT_ONCE):
+        _, places, lines = zip(*some, strict=True)
+        yield selected(decode_text(list(lines), places, Rest()), select, counts)
 
 
 def _tallied(make_tally: Callable[[], T], select: Selection, joined: Joined) -> tuple[T, Counter[str]]:
     tally, counts = make_tally(), Counter[str]()
-    for some in slices(joined, _RECORDS_AT_ONCE):
-        _, places, records = zip(*some, strict=True)
-        tally.add(selected(as_batch(records, places), select, counts))
+    for batch in _batches(joined, select, counts):
+        tally.add(batch)
     return tally, counts
-
-
-def _lines(joined: Joined) -> list[bytes]:
-    return framed((number, place, encode_lines([record])) for number, place, record in joined)
 
 
 def _stored_ids(part: Part, job: Job) -> Spill:
@@ -136,8 +137,8 @@ def _stored_ids(part: Part, job: Job) -> Spill:
     for batch in read_part(part, 0, msgspec.structs.replace(job, select=Selection()), Notes(), None):
         for row in batch.rows:
             try:
-                trace_id, span_id = int(row.trace_id or "", 16), int(row.span_id or "", 16)
-            except ValueError:
+                trace_id, span_id = int(row.trace_id or "", 16).to_bytes(16, "big"), int(row.span_id or "", 16)
+            except (ValueError, OverflowError):
                 continue  # It is no span's record.
-            ids.add(trace_id, [f"{trace_id:x} {span_id:x}"])
+            ids.add(trace_id, (trace_id, span_id))
     return ids

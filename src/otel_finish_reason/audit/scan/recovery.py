@@ -8,6 +8,7 @@ from typing import Generic
 
 from msgspec.structs import astuple
 
+from ...contract.facts import utf8
 from ...contract.file_record import Recovered
 from ..input.batch import Batch, Rest
 from ..input.decode import decode_text
@@ -28,10 +29,10 @@ class Recoveries:
         if not batch.has_links:
             return batch
         for span_id, length in batch.made_good:
-            self._named.add(span_id, (span_id, length))
+            self._named.add(utf8(span_id), (span_id, length))
         others = [not row.recoverable for row in batch.rows]
         for index in [index for index, is_other in enumerate(others) if not is_other]:
-            self._held.add(batch.rows[index].span_id or "", (batch.places[index], batch.texts[index]))
+            self._held.add(utf8(batch.rows[index].span_id or ""), (batch.places[index], batch.texts[index]))
         return batch if all(others) else batch.only(others)
 
     def merge(self, later: Recoveries) -> None:

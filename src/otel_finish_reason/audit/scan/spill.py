@@ -17,20 +17,17 @@ _Item = TypeVar("_Item")
 
 MOST_MARKS = 10_000
 _BUCKETS = 1024
-_PRIME = 1_000_003  # Not every source makes each bit of an id random.
 _BYTES_HELD = 8 << 20
 _ITEMS_A_FRAME = 32
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(ext_hook=lambda _code, pickled: pickle.loads(pickled)).decode
 
 
-def bucket_of(key: int | str) -> int:
-    """Return the bucket of an id. It is the same in every process."""
-    return (key % _PRIME if isinstance(key, int) else crc32(key.encode(errors="replace"))) % _BUCKETS
+def bucket_of(key: bytes) -> int:
+    return crc32(key) % _BUCKETS
 
 
 class Spill:
-    """Plain values in buckets, by key. Tuples come back as lists. With no folder they stay in memory."""
+    """Items in buckets, by key. With no folder they stay in memory."""
 
     def __init__(self, folder: str | None) -> None:
         self._folder = folder
@@ -44,11 +41,11 @@ class Spill:
         self._files: list[_File] = []
         self._written: Counter[int] = Counter()
 
-    def add(self, key: int | str, item: list[Any] | tuple[Any, ...]) -> None:
+    def add(self, key: bytes, item: tuple[Any, ...] | msgspec.Struct) -> None:
         try:
             packed = _encode(item)
         except (OverflowError, UnicodeError):  # MessagePack has no integer past 64 bits, and no lone surrogate.
-            packed = _encode(msgspec.msgpack.Ext(0, pickle.dumps(list(item))))
+            packed = _encode(pickle.dumps(item))
         self._held[bucket_of(key)].append(packed)
         self._held_bytes += len(packed)
         if self._held_bytes >= _BYTES_HELD:
@@ -96,9 +93,10 @@ class Spill:
         self._held_bytes = 0
 
 
-def unpacked(pieces: Iterable[bytes]) -> list[Any]:
+def unpacked(pieces: Iterable[bytes], item_type: Any = tuple) -> list[Any]:
     """Return the items of what `Spill.pieces` gave."""
-    return [item for piece in pieces for bucket in _decode(piece) for item in bucket]
+    buckets = chain.from_iterable(map(msgspec.msgpack.Decoder(list[list[item_type | bytes]]).decode, pieces))
+    return [pickle.loads(item) if type(item) is bytes else item for bucket in buckets for item in bucket]
 
 
 def _array(count: int, packed: Iterable[bytes]) -> bytes:

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from itertools import starmap
 from typing import Any
 
-from msgspec.structs import astuple, replace
+import msgspec
 
 from ...calls.offline import SpanSummary, summarise
 from ...contract.facts import Content, Facts
 from ...contract.looping import is_looping
 from ...contract.policy import Policy
 from ...contract.record import Record
-from ...dialects import ORDINARY, Traits
+from ...dialects import Traits
 from ..input.batch import Rest
 from ..input.span import labels_in
 from .spill import MOST_MARKS, Spill, unpacked
@@ -23,15 +22,27 @@ _MOST_ANCESTORS = 64
 _USUAL_ENDINGS = ("stop", "tool_calls", "end_turn", "tool_use", "STOP")
 
 
+def _unchecked(base: type[msgspec.Struct], **types: Any) -> Any:
+    """Return a subclass that decodes whatever its fields held, and gives a type only to these."""
+    fields = [(name, types.get(name, Any), None) for name in base.__struct_fields__]
+    return msgspec.defstruct(f"_Unchecked{base.__name__}", fields, bases=(base,), module=__name__)
+
+
+# They are named here so that they pickle.
+_UncheckedContent = _unchecked(Content)
+_UncheckedFacts = _unchecked(Facts, content=_UncheckedContent | None)
+_UncheckedSpanSummary = _unchecked(
+    SpanSummary, facts=_UncheckedFacts | None, traits=Traits | None, record=Record | None
+)
+
+
 def spill_spans(rest: Rest, first_number: int, policy: Policy, spill: Spill, counts: Counter[str]) -> None:
     """Marks on the spill say which kinds of call there are: by service, source and being a root."""
     number, has_model = first_number, False
     for place, spans in rest.spans:
         for span in spans:
             try:
-                # From here on it is only to be packed, and its values change type for that.
-                summary: Any = summarise(span)
-                labels = labels_in(span.attributes) if span.attributes else None
+                summary, labels = summarise(span, number, place), labels_in(span.attributes)
             except RecursionError:
                 rest.damage.append((place, "an attribute is nested too deeply"))
                 break
@@ -45,34 +56,17 @@ def spill_spans(rest: Rest, first_number: int, policy: Policy, spill: Spill, cou
                 if span.resource_labels:
                     labels = span.resource_labels | labels if labels else span.resource_labels
                 if facts.content is not None:
-                    facts.content = astuple(_without_text(facts, facts.content, keep_head=policy.keep_text))
-                summary.facts = astuple(facts)
-            elif summary.record is not None:
-                summary.record = astuple(summary.record)
-            else:
-                summary.service = span.service
-            summary.trace_id = span.trace_id.to_bytes(16, "big")
-            summary.traits = None if summary.traits is ORDINARY else astuple(summary.traits)
-            summary.number, summary.place, summary.labels = number, place, labels
-            spill.add(span.trace_id, astuple(summary))
+                    _drop_text(facts, facts.content, keep_head=policy.keep_text)
+            if labels:
+                summary.labels = labels
+            spill.add(summary.trace_id, summary)
             number += 1
     counts["spans"] += number - first_number
     counts["model_names"] += has_model
 
 
 def restored(pieces: Iterable[bytes]) -> list[SpanSummary]:
-    spans: list[Any] = list(starmap(SpanSummary, unpacked(pieces)))
-    for span in spans:
-        span.trace_id = int.from_bytes(span.trace_id, "big")
-        span.traits = Traits(*span.traits) if span.traits else ORDINARY
-        if span.facts is not None:
-            span.facts = facts = Facts(*span.facts)
-            if facts.content is not None:
-                facts.content = Content(*facts.content)  # type: ignore[misc]
-        elif span.record is not None:
-            record = Record(*span.record)
-            span.record = replace(record, violations=tuple(record.violations), recovers=tuple(record.recovers))
-    return spans
+    return unpacked(pieces, _UncheckedSpanSummary)
 
 
 def add_labels(spans: list[SpanSummary], *, whole_traces: bool) -> None:
@@ -91,10 +85,9 @@ def add_labels(spans: list[SpanSummary], *, whole_traces: bool) -> None:
         call.facts.labels = labels
 
 
-def _without_text(facts: Facts, content: Content, *, keep_head: bool) -> Content:
+def _drop_text(facts: Facts, content: Content, *, keep_head: bool) -> None:
     """No reply's text goes to disk. Its end matters only as a loop, and only if the call may have been cut."""
     most = (facts.output_tokens or 0) + (facts.reasoning_tokens or 0)
     is_usual = len(facts.reasons) == 1 and facts.reasons[0] in _USUAL_ENDINGS and most < (facts.max_tokens or most + 1)
     content.ends_in_loop = not is_usual and bool(content.tail and is_looping(content.tail))
     content.head, content.tail = content.head if keep_head else None, None
-    return content
