@@ -26,8 +26,6 @@ from reasons import NATIVE, REASON
 
 from otel_finish_reason.contract.reasons import API_REASONS
 from otel_finish_reason.dialects import (
-    botocore,
-    interactions,
     litellm,
     logfire,
     official,
@@ -110,13 +108,13 @@ def _anthropic() -> Group:
 
 def _official() -> Group:
     no_reasons = rf'^\[(?:"{official.NO_REASON}",?)+\]$'
-    invoked = matches(attribute(botocore.METHOD), f"^{botocore.INVOKE}")
+    invoked = matches(attribute(official.METHOD), f"^{official.INVOKE}")
     return Group(
         "OpenTelemetry's instrumentations write `error` for no reason, and estimate some of Bedrock's counts.",
-        _of(*official.DIALECT.scopes, *botocore.DIALECT.scopes),
+        _of(*official.DIALECT.scopes, *official.BOTOCORE.scopes),
         [
             put(REASONS, "nil", matches(REASONS, no_reasons), scope_is(*official.DIALECT.scopes)),
-            _doubt_counts(invoked, matches(_MODEL, botocore.ESTIMATED_MODELS.pattern)),
+            _doubt_counts(invoked, matches(_MODEL, official.ESTIMATED_MODELS.pattern)),
         ],
     )
 
@@ -124,15 +122,15 @@ def _official() -> Group:
 def _interactions() -> Group:
     is_official = either('scope.name == ""', scope_is(*official.DIALECT.scopes))
     reasoning, empty_text = fact("reasoning"), r'\{"content": ?"", ?"type": ?"text"\}\]'
-    invented = f"{at(REASONS, 0)} == {literal(interactions.INVENTED_REASON)}"
+    invented = f"{at(REASONS, 0)} == {literal(official.INVENTED_REASON)}"
     only_starts_one = (
-        f"{attribute(semconv.RESPONSE_ID)} != nil and {first_attribute(*interactions.SIGNS_OF_A_REPLY)} == nil",
+        f"{attribute(semconv.RESPONSE_ID)} != nil and {first_attribute(*official.SIGNS_OF_A_REPLY)} == nil",
         either(f"{REASONS} == nil", invented),
         f"not {_FAILED}",
     )
     statuses = [
         put(target, value, matches(at(REASONS, 0), f"(?i)^{status}$"))
-        for status, reason in API_REASONS[interactions.API].items()
+        for status, reason in API_REASONS[official.INTERACTIONS_API].items()
         for target, value in ((REASON, literal(reason)), (NATIVE, at(REASONS, 0)))
     ]
     return Group(

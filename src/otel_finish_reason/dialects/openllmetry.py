@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from ..contract.facts import Facts, count
 from ..providers.values import fields, first, items, parse, structured
 from . import semconv
-from .dialect import ORDINARY, Dialect, KindKey, Traits
+from .dialect import Dialect, KindKey, Traits
 from .messages import doubt_calls, doubt_text, read_messages
 from .view import SpanView
 
@@ -17,33 +18,10 @@ ANTHROPIC, GEMINI, BEDROCK, LANGCHAIN = (
 )
 STREAMING_KEYS = ("gen_ai.is_streaming", "llm.is_streaming")
 OLD_KIND_KEY = "llm.request.type"
+_LANGCHAIN_KEY = "traceloop.association.properties.ls_model_type"
 
-# Where a file names no scopes: an attribute, its value or None for any, and the instrumentation that it points to.
-_SIGNS = (
-    ("traceloop.association.properties.ls_model_type", None, LANGCHAIN),
-    ("gen_ai.provider.name", "gcp.gen_ai", GEMINI),
-    ("gen_ai.provider.name", "aws.bedrock", BEDROCK),
-)
 _ADDS_PLACEHOLDER = Traits(rewrites_counts=True)
-
-
-def repair(span: SpanView, facts: Facts) -> None:
-    scope = span.scope or _guess_scope(span)
-    if not scope.startswith((ANTHROPIC, GEMINI, BEDROCK, LANGCHAIN)):
-        return
-    if scope.startswith(ANTHROPIC):
-        _repair_anthropic(span, facts)
-    elif scope.startswith(GEMINI):
-        _repair_gemini(span, facts)
-    else:
-        _repair_blocks_as_text(span, facts)
-        if scope.startswith(LANGCHAIN):
-            _repair_langchain(facts)
-
-
-def traits(span: SpanView, facts: Facts) -> Traits:
-    """The span of Anthropic's `stream()` helper is not marked as a stream, and has a stream's wrong count."""
-    return _ADDS_PLACEHOLDER if span.scope.startswith(ANTHROPIC) else ORDINARY
+"""The span of Anthropic's `stream()` helper is not marked as a stream, and has a stream's wrong count."""
 
 
 def omits_reason(span: SpanView) -> bool:
@@ -52,11 +30,6 @@ def omits_reason(span: SpanView) -> bool:
     Under LangChain it loses Anthropic's reason, and LangChain takes a count only from the end of a reply.
     """
     return not span.failed and (OLD_KIND_KEY in span.attributes or span.scope.startswith(LANGCHAIN))
-
-
-def _guess_scope(span: SpanView) -> str:
-    attributes = span.attributes
-    return next((scope for key, value, scope in _SIGNS if key in attributes and value in (None, attributes[key])), "")
 
 
 def _repair_anthropic(span: SpanView, facts: Facts) -> None:
@@ -80,8 +53,9 @@ def _repair_blocks_as_text(span: SpanView, facts: Facts) -> None:
         read_messages(({"parts": [*filter(_is_real, items(fields(each).get("parts")))]} for each in messages), facts)
 
 
-def _repair_langchain(facts: Facts) -> None:
+def _repair_langchain(span: SpanView, facts: Facts) -> None:
     """Arguments that do not parse are left out, and each choice adds the whole call's counts."""
+    _repair_blocks_as_text(span, facts)
     doubt_calls(facts.content)
     if len(facts.reasons) > 1:
         facts.output_tokens = facts.prompt_tokens = None
@@ -94,12 +68,14 @@ def _is_real(part: Any) -> bool:
     return block.get("type") not in kinds and block.get("reasoningContent") is None
 
 
-DIALECT = Dialect(
-    name="openllmetry",
-    scopes=(ANTHROPIC, GEMINI, BEDROCK, LANGCHAIN, _PREFIX + "openai", _PREFIX + "ollama"),
-    signs=tuple((key, value) for key, value, _ in _SIGNS),
-    kind_keys=(KindKey(OLD_KIND_KEY, semconv.GENERATIONS, weak=True), KindKey("traceloop.span.kind", tool="tool")),
-    repair=repair,
-    traits=traits,
-    omits_reason=omits_reason,
+_dialect = partial(Dialect, name="openllmetry", omits_reason=omits_reason)
+DIALECTS = (
+    _dialect(
+        scopes=(_PREFIX + "openai", _PREFIX + "ollama"),
+        kind_keys=(KindKey(OLD_KIND_KEY, semconv.GENERATIONS, weak=True), KindKey("traceloop.span.kind", tool="tool")),
+    ),
+    _dialect(scopes=(ANTHROPIC,), repair=_repair_anthropic, traits=lambda span, facts: _ADDS_PLACEHOLDER),
+    _dialect(scopes=(LANGCHAIN,), signs=((_LANGCHAIN_KEY, None),), repair=_repair_langchain),
+    _dialect(scopes=(GEMINI,), signs=(("gen_ai.provider.name", "gcp.gen_ai"),), repair=_repair_gemini),
+    _dialect(scopes=(BEDROCK,), signs=(("gen_ai.provider.name", "aws.bedrock"),), repair=_repair_blocks_as_text),
 )

@@ -9,8 +9,6 @@ from functools import lru_cache
 from ..contract.facts import Facts, as_name, fill
 from . import (
     anthropic_sdk,
-    botocore,
-    interactions,
     langfuse,
     litellm,
     logfire,
@@ -39,12 +37,12 @@ DIALECTS = (
     pydantic_ai.DIALECT,
     strands.DIALECT,
     logfire.DIALECT,
-    openllmetry.DIALECT,
+    *openllmetry.DIALECTS,
     langfuse.DIALECT,
     mlflow.DIALECT,
     litellm.DIALECT,
     official.DIALECT,
-    botocore.DIALECT,
+    official.BOTOCORE,
     anthropic_sdk.DIALECT,
 )
 
@@ -85,7 +83,7 @@ def read_span(span: SpanView) -> tuple[Facts, Traits] | None:
     if not (usual and type(operation) is str and operation in semconv.OPERATIONS):
         dialect = _by_kind(span.name, attributes)
         if dialect is semconv.DIALECT and operation == semconv.INTERACTIONS:
-            dialect = None if interactions.only_starts_one(span) else interactions.DIALECT
+            dialect = None if official.only_starts_interaction(span) else official.INTERACTIONS
     if dialect is None:
         return None
 
