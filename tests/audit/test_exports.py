@@ -16,6 +16,7 @@ from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 
 from otel_finish_reason.audit import check, read
+from otel_finish_reason.audit.render.check_text import check_lines
 
 EXPORTS = Path(__file__).parents[1] / "data" / "exports"
 FILES = sorted(EXPORTS.iterdir())
@@ -255,6 +256,7 @@ TEXT, TOOL = {"type": "text", "text": "High"}, {"type": "tool_use", "name": "Rea
 )
 def test_a_store_that_kept_no_reason_is_named_and_the_counts_show_the_cut(store, rows):
     assert ending(rows) == [("unknown", 8, 8, True)]
+    assert f"unknown: {store}" in " ".join(check_lines(check(list(read(rows)))))
 
 
 # Claude Code

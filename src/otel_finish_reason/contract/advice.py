@@ -17,6 +17,30 @@ class Advice(NamedTuple):
     move: str
 
 
+_NOT_KEPT = {
+    "not_kept_by_langfuse": Advice(
+        "unknown: Langfuse has no field for the reason",
+        "Only a count at the cap shows a cut here. Call instrument() in the service to record the reason.",
+    ),
+    "not_kept_by_langsmith": Advice(
+        "unknown: LangSmith has the reason only in a run's outputs, and these lack it",
+        "Export the outputs too, and trace the provider's whole reply rather than its text.",
+    ),
+    "not_kept_by_bedrock": Advice(
+        "unknown: Bedrock's log has the reason only in the reply's body, and these lack it",
+        "Turn on the logging of text. A body over 100 KB is in S3, at the line's outputBodyS3Path.",
+    ),
+    "not_kept_by_litellm": Advice(
+        "unknown: LiteLLM's log has the reason only in the response, and these lack it",
+        "Set store_prompts_in_spend_logs, or send the standard logging payload to a file or a bucket.",
+    ),
+    "not_kept_by_claude_code": Advice(
+        "unknown: Claude Code wrote the message down before it had ended",
+        "Check the session's own transcript from a recent version, or the spans of its enhanced telemetry.",
+    ),
+}
+"""Where a store has no reason for a call, the record has one of these keys as its native reason."""
+
 ADVICE = {
     "broken_contract": Advice("broke the contract", "Repair the exporter before you touch a prompt."),
     "stored_twice": Advice("stored twice", "Let only one of audit= and JsonlSpanExporter write each call."),
@@ -66,6 +90,7 @@ ADVICE = {
         "unknown: the Collector could not judge the span",
         "Add FinishReasonProcessor to that service, or check its raw spans.",
     ),
+    **_NOT_KEPT,
     "call_failed": Advice("unknown: the call failed", "Follow the error_type; the call ended before it gave a reason."),
     "recovered_fault": Advice(
         "recovered from a hidden cut, a dropped stream or another violation",
@@ -110,16 +135,7 @@ _MOVES: dict[tuple[str, Circumstance], str] = {
 }
 
 CUTS = frozenset({"cut_at_cap", "looping", "spent_on_reasoning", "cut_below_cap", "cut_by_unknown_limit"})
-UNKNOWNS = frozenset(
-    {
-        "reply_without_ending",
-        "reason_missing",
-        "reason_unrecognised",
-        "reason_inconclusive",
-        "not_judged",
-        "call_failed",
-    }
-)
+UNKNOWNS = frozenset({"reason_missing", *(cause for cause in ADVICE if ADVICE[cause].finding.startswith("unknown"))})
 HEALTHY = frozenset({*NATURAL, "expected_cut", "recovered"})
 
 NO_TEXT = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"  # SHA-256 of the empty string
@@ -301,6 +317,6 @@ def _unknown(row: FileRecord) -> str:
         return "call_failed"
     if not native:
         return "reply_without_ending" if _is_from_reply(row) else "reason_missing"
-    if native == "not_judged":
-        return "not_judged"
+    if native == "not_judged" or native in _NOT_KEPT:
+        return native
     return "reason_inconclusive" if normalise(native) in NATIVE_REASONS else "reason_unrecognised"
