@@ -1,7 +1,8 @@
 """What back ends, logs and agents export.
 
 The files in data/exports come from running each program against the mock, and keep only the fields that matter. Each
-name ends in its cuts and its calls. The rows of Langfuse and Bedrock are written here, from their published fields.
+name ends in its cuts and its calls. Those of Langfuse, LangSmith and Bedrock, whose servers are not at hand, have
+what the SDK sent or the mock replied under the published names of the fields.
 """
 
 import json

@@ -2,6 +2,8 @@
 
 import csv
 import io
+import json
+import random
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -12,6 +14,7 @@ import pytest
 from audit.samples import CUT, record, save
 
 from otel_finish_reason.audit import check, read
+from otel_finish_reason.audit.input.exports.values import nested
 
 CLEAN = Path(__file__).parents[1] / "data" / "exports" / "phoenix-dataframe.6-of-8.csv"
 TEXT = CLEAN.read_bytes().decode()
@@ -54,6 +57,7 @@ def test_csv_as_it_is_saved_gives_the_same_records(tmp_path, form):
         (written(TABLE[1:]), "no header row"),
         (with_cell(COUNT, "1,024"), "'1,024'; save counts as plain"),
         (with_cell(COUNT, "1.024"), "'1.024'; save counts as plain"),
+        (with_cell(COUNT, "#REF!"), "'#REF!'; save counts as plain"),
         (with_cell(START, "1/2/2027 11:12"), "'1/2/2027 11:12' is neither ISO 8601"),
         (with_cell(START, "46389.46"), "'46389.46' is neither ISO 8601"),
         (written([*TABLE, [*TABLE[1], "more"]]), "cells"),
@@ -72,6 +76,23 @@ def test_a_fault_is_named_by_the_line_on_which_its_row_starts(tmp_path):
     late = written([[*TABLE[1][:START], "noon", *TABLE[1][START + 1 :]]])
     result = check(save(tmp_path, content + late))
     assert (result.generations, result.problems[0].line) == (8, content.count(b"\n") + 1)
+
+
+def test_langfuse_writes_each_cell_as_json_and_escapes_only_those_with_commas(tmp_path):
+    content = b"id,traceId,type,startTime,endTime,name,modelParameters,usageDetails,output\n"
+    content += rb'"a","t","GENERATION","2026-12-01T10:00:00.000Z","2026-12-01T10:00:02.000Z","say \"hi\" now",'
+    content += rb'"{""max_tokens"":8}","{""input"":12,""output"":8}","""High, \""then\"" low"""'
+    row = {"id": "a", "traceId": "t", "type": "GENERATION", "startTime": 0, "endTime": "2026-12-01T10:00:02Z"}
+    row |= {"modelParameters": {"max_tokens": 8}, "usageDetails": {"input": 12, "output": 8}}
+    assert list(read(save(tmp_path, content))) == list(read([row | {"output": 'High, "then" low'}]))
+
+
+def test_a_cell_gives_back_the_value_that_was_written_as_python_or_as_json():
+    chance = random.Random(0)
+    for _ in range(2000):
+        texts = ["".join(chance.choices("a'\"\\\n\0,:{]u\u00e9\U000e0001", k=chance.randrange(6))) for _ in range(3)]
+        value = {"key": texts[0], texts[1]: [texts[2], chance.choice((1, 2.5, True, None))]}
+        assert nested(repr(value)) == nested(json.dumps(value)) == value
 
 
 class RunModel(pydantic.BaseModel):

@@ -11,12 +11,14 @@ from typing import Any
 import msgspec
 
 from ...contract.file_rules import REQUIRED
-from .errors import LIMIT, Refused
+from .errors import LIMIT, Refused, too_large
 from .exports import is_header
 
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 20
-_GROUPED_NUMBER = re.compile(r"\d+,[\d,.]+|\d+([.'\s]\d{3})+")
+_NO_VALUE = frozenset({"", r"\N", "NULL", "null", "NaN", "NaT"})
+_COUNT_COLUMN = re.compile(r"token_count\.(prompt|completion|total)$|[a-z_][tT]okens$|[a-z]Usage$")
+_COUNT = re.compile(r"\d+(\.0{1,2})?", re.ASCII)
 
 
 def header_in(head: bytes) -> tuple[int, str] | None:
@@ -35,25 +37,31 @@ def csv_as_json(lines: Iterable[bytes]) -> Iterator[bytes]:
     skipped, delimiter = header_in(b"".join(head)) or (0, ",")
     texts = (line.decode("utf-8-sig") for line in chain(head, lines))
     csv.field_size_limit(max(csv.field_size_limit(), LIMIT))
-    reader = csv.reader(islice(texts, skipped, None), delimiter=delimiter, skipinitialspace=True, strict=True)
+    # Not strict, since Langfuse leaves the quotes inside some cells as JSON has them.
+    reader = csv.reader(islice(texts, skipped, None), delimiter=delimiter, skipinitialspace=True)
     try:
         columns = list(map(str.strip, header := next(reader)))
-        counts = [name for name in columns if re.search("token_count|[tT]okens$|[a-z]Usage$", name)]
+        counts = list(filter(_COUNT_COLUMN.search, columns))
         yield b"\n" * (skipped + (done := reader.line_num))
         for cells in reader:
-            row = {name: text for name, cell in zip(columns, cells, strict=False) if (text := cell.strip())}
+            row = {
+                name: text
+                for name, cell in zip(columns, cells, strict=False)
+                if (text := cell.strip()) not in _NO_VALUE
+            }
             if cells[1:] == header[1:]:  # Files were run together, and each has its header.
                 row = {}
             if row and (len(cells) < len(columns) or any(cells[len(columns) :])):
-                raise Refused(f"a row has {len(cells)} cells, and the header {len(columns)}")
-            if name := next((name for name in counts if _GROUPED_NUMBER.fullmatch(row.get(name, ""))), None):
-                raise Refused(f"{name} is {row[name]!r}; save counts as plain whole numbers")
+                raise Refused(f"a row has {len(cells)} cells, and the header {len(columns)}; is the file cut short?")
+            for name in counts:
+                if not _COUNT.fullmatch(row.get(name, "0")):
+                    raise Refused(f"{name} is {row[name][:40]!r}; save counts as plain whole numbers")
             yield (_encode(row) if row else b"") + b"\n" * (reader.line_num - done)
             done = reader.line_num
     except UnicodeDecodeError:
         raise Refused("the file is not UTF-8 text; save it as CSV UTF-8") from None
-    except csv.Error as error:
-        raise Refused(f"the CSV is cut short or has a stray quote ({error})") from None
+    except csv.Error:
+        raise too_large("a cell") from None
 
 
 def rows_as_json(rows: Iterable[Any]) -> Iterator[bytes]:

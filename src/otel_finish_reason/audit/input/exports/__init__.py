@@ -26,6 +26,7 @@ _READERS: tuple[tuple[set[str], Reader], ...] = (
     ({"id", "type", "traceId", "startTime"}, langfuse.observation),
     ({"id", "type", "trace_id", "start_time"}, langfuse.observation),
     ({"id", "run_type"}, langsmith.run),
+    ({"run_id", "run_type"}, langsmith.run),
     ({"requestId", "modelId", "schemaType"}, call_logs.bedrock),
     ({"requestId", "modelId", "operation"}, call_logs.bedrock),
     ({"id", "call_type"}, call_logs.litellm),

@@ -36,7 +36,7 @@ def observation(given: Row) -> list[FileSpan]:
     is_running = not (row.get("endtime") or row.get("output") or usage["output"] or span.failed)
     if own_attributes.CONTRACT in sent or is_running:
         return [span]
-    if not is_generation(span.name, span.scope, sent | kind):
+    if not (is_generation(span.name, span.scope, sent | kind) if sent else "generation" in kind.values()):
         span.attributes = sent | kind
         return [span]
 
@@ -50,7 +50,7 @@ def observation(given: Row) -> list[FileSpan]:
         own_attributes.RUN_ID: row["traceid"],
     }
     # That library's own dialect knows where its reason is, and whether to believe it.
-    facts = found[0] if (found := read_span(span)) else None
+    facts = found[0] if sent and (found := read_span(span)) else None
     if facts and any(facts.reasons):
         stated = (tuple(facts.reasons), facts.max_tokens, facts.output_tokens, facts.prompt_tokens)
         attributes.update(zip((semconv.REASONS, semconv.CAP, semconv.OUTPUT, semconv.PROMPT), stated, strict=True))

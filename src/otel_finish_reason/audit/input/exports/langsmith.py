@@ -16,14 +16,17 @@ _EXCEPTION = re.compile(r"[A-Z]\w+(?=[(:])")
 
 def run(row: Row) -> list[FileSpan]:
     """A run that was fetched with its children has them inside it."""
-    trace_id, error = row.get("trace_id") or row["id"], row.get("error")
+    run_id, error = first(row, "id", "run_id"), row.get("error")  # Its command line has the second name.
+    trace_id = row.get("trace_id") or run_id
     attributes = TOOL if row["run_type"] == "tool" else {}
-    if row["run_type"] == "llm" and (error or row.get("end_time") or mapping(row.get("outputs"))):
+    if row["run_type"] == "llm" and (
+        error or row.get("end_time") or row.get("outputs") or row.get("status") == "success"
+    ):
         attributes = _call(row) | {own_attributes.RUN_ID: trace_id}
         if raised := _EXCEPTION.match(str(error or "")):
             attributes["error.type"] = raised[0]
     span = make_span(
-        (trace_id, row["id"], row.get("parent_run_id")),
+        (trace_id, run_id, row.get("parent_run_id")),
         row.get("name"),
         (row.get("start_time"), row.get("end_time")),
         attributes,
@@ -36,7 +39,7 @@ def run(row: Row) -> list[FileSpan]:
 
 def _call(row: Row) -> Row:
     extra, outputs = mapping(row.get("extra")), mapping(row.get("outputs"))
-    metadata = mapping(extra.get("metadata"))
+    metadata = mapping(extra.get("metadata") or row.get("custom_metadata"))
     # LangChain keeps the settings apart, and the wrappers of SDKs have the whole request as the inputs.
     settings = mapping(row.get("inputs")) | mapping(extra.get("invocation_params"))
     request = {"model": metadata.get("ls_model_name"), "max_tokens": metadata.get("ls_max_tokens")}

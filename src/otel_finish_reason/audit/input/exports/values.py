@@ -110,9 +110,13 @@ def nanoseconds(value: Any, unit: int | None = None) -> int:
 
 def nested(value: Any) -> Any:
     """Return the object or the list that a text holds, as JSON or as pandas and ClickHouse write one in CSV."""
-    if type(value) is not str or not value.startswith(("{", "[")):
+    if type(value) is not str or not value.startswith(("{", "[", '"{')):
         return value
-    return python_literal(value) if is_literal(value) else parse(value)
+    if not is_literal(value):
+        return nested(parse(value))  # It may have been encoded twice.
+    # With its quotes changed, one of only text and numbers is JSON, which parses ten times as fast. No other is.
+    escaped = value.replace("\\\\", r"\u005c").replace(r"\'", r"\u0027").replace('"', r"\"")
+    return parse(escaped.replace("'", '"')) or python_literal(value)
 
 
 def mapping(value: Any) -> Row:
