@@ -338,6 +338,24 @@ def test_the_chunks_of_a_gemini_stream_are_one_choice():
 
 # Any row
 
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"id": 1, "type": "llm_call", "trace_id": "t", "start_time": 1},
+        {"requestId": "r", "modelId": "m", "operation": "summarise"},
+        {"sessionId": "s", "type": "result"},
+    ],
+)
+def test_an_applications_log_with_the_keys_of_an_export_loses_no_cut(keys):
+    assert counts([keys | {"response": {"choices": [{"message": {}, "finish_reason": "length"}]}}]) == (1, 1)
+
+
+def test_a_map_may_come_as_pairs_and_text_may_end_in_half_an_emoji():
+    rows = [row | {"SpanAttributes": [*row["SpanAttributes"].items(), ("note", "\ud83d")]} for row in loaded("click*l")]
+    assert list(read(rows)) == list(read(loaded("click*l")))
+
+
 ODD = (None, "", "{", "['", -1, 1.5, 2**70, True, [], [[]], [1, 2], [{}], {}, {"a": None}, "\ud800", "a:b")
 
 

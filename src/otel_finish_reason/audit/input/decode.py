@@ -251,8 +251,8 @@ def _take(value: dict[str, Any], place: int, rest: Rest) -> str | None:
     elif exports.claude_code.is_line(value):
         rest.transcript.append((place, value))
         return None
-    else:
-        found = (exports.reader_for(value) or replies.call_in)(value)
+    elif (reader := exports.reader_for(value)) is None or (found := reader(value)) is None:
+        found = replies.call_in(value)
     if isinstance(found, list):
         rest.spans.append((place, found))
     elif found is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
@@ -44,13 +45,9 @@ def csv_as_json(lines: Iterable[bytes]) -> Iterator[bytes]:
         counts = list(filter(_COUNT_COLUMN.search, columns))
         yield b"\n" * (skipped + (done := reader.line_num))
         for cells in reader:
-            row = {
-                name: text
-                for name, cell in zip(columns, cells, strict=False)
-                if (text := cell.strip()) not in _NO_VALUE
-            }
-            if cells[1:] == header[1:]:  # Files were run together, and each has its header.
-                row = {}
+            # Where files were run together, each has its header.
+            pairs = () if cells[1:] == header[1:] else zip(columns, map(str.strip, cells), strict=False)
+            row = {name: cell for name, cell in pairs if cell not in _NO_VALUE}
             if row and (len(cells) < len(columns) or any(cells[len(columns) :])):
                 raise Refused(f"a row has {len(cells)} cells, and the header {len(columns)}; is the file cut short?")
             for name in counts:
@@ -72,12 +69,19 @@ def frame_rows(frame: Any) -> Iterator[dict[str, Any]]:
     """Yield the rows of a table of pandas, Polars or Arrow. A column with gaps holds its counts as floats."""
     method = getattr(frame, "to_dicts", None) or getattr(frame, "to_pylist", None)
     for row in method() if method else frame.to_dict("records"):
-        cells = msgspec.json.decode(_encode(row))  # NaN is now null.
+        cells = json.loads(_encode(row))  # NaN is now null.
         yield {
             key: int(value) if type(value) is float and value.is_integer() else value
             for key, value in cells.items()
             if value is not None or key in REQUIRED
         }
+
+
+def _encode(row: Any) -> bytes:
+    try:
+        return msgspec.json.encode(row, enc_hook=_plain)
+    except (UnicodeEncodeError, TypeError):  # half an emoji, as at the end of a cut reply, or an odd key
+        return json.dumps(row, default=_plain, skipkeys=True).encode()
 
 
 def _plain(value: Any) -> Any:
@@ -86,6 +90,3 @@ def _plain(value: Any) -> Any:
         if callable(method := getattr(value, name, None)):
             return None if (plain := method()) == "NaT" else plain
     return dict(value) if isinstance(value, Mapping) else None if str(value) == "<NA>" else str(value)
-
-
-_encode = msgspec.json.Encoder(enc_hook=_plain).encode

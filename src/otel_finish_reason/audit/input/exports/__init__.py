@@ -13,12 +13,12 @@ from .values import Row, nested
 __all__ = ["claude_code", "is_header", "reader_for", "rows_inside"]
 
 Reader = Callable[[Row], list[FileSpan] | LoggedCall | None]
-"""Gives None for a row that is about something else than a model's call. Raises ValueError for a damaged one."""
+"""Gives None for a row that is not its own after all, or no model's call. Raises ValueError for a damaged one."""
 
 _READERS: tuple[tuple[set[str], Reader], ...] = (
     ({"context", "start_time", "attributes"}, spans.python_span),
     ({"context.trace_id", "context.span_id"}, spans.phoenix_frame),
-    ({"trace_id", "span_id", "start_time_unix_nano"}, spans.otlp_span),
+    ({"trace_id", "span_id", "start_time_unix_nano", "attributes"}, spans.otlp_span),
     ({"traceId", "spanId", "startTime", "attributes"}, spans.javascript_span),
     ({"_spanContext", "startTime"}, spans.javascript_span),
     ({"TraceId", "SpanId", "SpanAttributes"}, spans.clickhouse),

@@ -16,7 +16,9 @@ from .values import Row, flat, make_span, mapping, retyped
 _REASON_KEYS = (*semconv.KEYS.reasons, "llm.finish_reason", "finishReason", "stopReason", "done_reason")
 
 
-def observation(given: Row) -> list[FileSpan]:
+def observation(given: Row) -> list[FileSpan] | None:
+    if not (str(given["type"]).isupper() or given["type"] in ("generation", "span", "event")) or "response" in given:
+        return None  # An application's own log may have the same plain keys.
     # The API and downloads have camel case, and exports to storage and the Python client have snake case.
     row = {key.replace("_", "").lower(): value for key, value in given.items()}
     metadata = mapping(row.get("metadata"))

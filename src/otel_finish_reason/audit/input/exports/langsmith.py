@@ -19,9 +19,8 @@ def run(row: Row) -> list[FileSpan]:
     run_id, error = first(row, "id", "run_id"), row.get("error")  # Its command line has the second name.
     trace_id = row.get("trace_id") or run_id
     attributes = TOOL if row["run_type"] == "tool" else {}
-    if row["run_type"] == "llm" and (
-        error or row.get("end_time") or row.get("outputs") or row.get("status") == "success"
-    ):
+    has_ended = error or row.get("end_time") or row.get("outputs") or row.get("status") == "success"
+    if row["run_type"] == "llm" and has_ended:
         attributes = _call(row) | {own_attributes.RUN_ID: trace_id}
         if raised := _EXCEPTION.match(str(error or "")):
             attributes["error.type"] = raised[0]

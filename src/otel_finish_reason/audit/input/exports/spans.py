@@ -81,13 +81,12 @@ def javascript_span(row: Row) -> list[FileSpan]:
 
 def javascript_resource(row: Row) -> Row:
     resource = mapping(row.get("resource"))
-    pairs = (pair for pair in map(items, items(resource.get("_rawAttributes"))) if len(pair) == 2)
-    return mapping(resource.get("attributes")) or {str(key): value for key, value in pairs}
+    return mapping(first(resource, "attributes", "_rawAttributes"))
 
 
 def clickhouse(row: Row) -> list[FileSpan]:
     """A row of the table that the Collector's ClickHouse exporter fills. Its maps hold only text."""
-    if type(attributes := nested(row["SpanAttributes"])) is not dict:
+    if type(attributes := nested(row["SpanAttributes"])) not in (dict, list):
         raise ValueError("SpanAttributes is cut short or too long for CSV; export with FORMAT JSONEachRow")
     start = nanoseconds(row.get("Timestamp"))
     events = zip(items(nested(row.get("Events.Name"))), items(nested(row.get("Events.Attributes"))), strict=False)
@@ -96,7 +95,7 @@ def clickhouse(row: Row) -> list[FileSpan]:
             (row["TraceId"], row["SpanId"], row.get("ParentSpanId")),
             row.get("SpanName"),
             (start, start + (count(row.get("Duration")) or 0)),
-            retyped(flat(attributes)),
+            retyped(flat(mapping(attributes))),
             status=(row.get("StatusCode"), row.get("StatusMessage")),
             events=[{"name": name, "attributes": flat(mapping(values))} for name, values in events],
             scope=row.get("ScopeName"),

@@ -120,8 +120,10 @@ def nested(value: Any) -> Any:
 
 
 def mapping(value: Any) -> Row:
-    """Return an object, which may be held as text. Anything else has no fields."""
-    return value if type(value) is dict or type(value := nested(value)) is dict else {}
+    """Return an object, which may be held as text or, as in Arrow, as pairs. Anything else has no fields."""
+    if type(value) is dict or type(value := nested(value)) is dict:
+        return value
+    return {str(pair[0]): pair[1] for pair in value if len(items(pair)) == 2} if type(value) is list else {}
 
 
 def rows(value: Any) -> list[Row]:
