@@ -16,7 +16,7 @@ HEAD_BYTES = 2048
 LARGEST_COUNT = 2**63 - 1  # what an OTLP attribute holds
 
 
-class Content(msgspec.Struct, gc=False, array_like=True, omit_defaults=True):
+class Content(msgspec.Struct, gc=False, array_like=True):
     """What a record needs of a reply's text and tool calls. None is "not known"."""
 
     text_sha256: str | None = None
@@ -38,7 +38,7 @@ class Content(msgspec.Struct, gc=False, array_like=True, omit_defaults=True):
     """The text ends inside a `<think>` that the server left in it."""
 
 
-class Facts(msgspec.Struct, gc=False, array_like=True, omit_defaults=True):
+class Facts(msgspec.Struct, gc=False, array_like=True):
     """One source's observation of a call. Counts have been through `count`."""
 
     reasons: Sequence[object] = ()
