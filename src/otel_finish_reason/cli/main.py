@@ -35,7 +35,7 @@ def cli() -> None:
     """Find out why model calls stopped.
 
     A generation is one call to a model. Its slot is the job that the model does, such as coder or summary, and its cap
-    is the max_tokens that was sent. Start with `demo`, or with `check` on traces that you have.
+    is the max_tokens that was sent. Start with `run` on a program, `check` on traces that you have, or `demo`.
     """
 
 

@@ -128,6 +128,17 @@ map_slot = click.option(
 )
 
 
+def together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
+    """Return one decorator for several options, which the help lists in this order."""
+
+    def decorate(command: _Command) -> _Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
 def form(*forms: str) -> Callable[[_Command], _Command]:
     return click.option("--format", "form", type=click.Choice(forms), default="text", help="The default is text.")
 
@@ -139,16 +150,16 @@ def gate(limits: Sequence[tuple[str | None, float]], **others: Any) -> Gate:
 
 
 INPUT_HELP = """\
-Input is files or folders, or - for standard input: plain, gzip or zstd, in a format told from the content.
-That is records as JSON lines; spans as OTLP (JSON or protobuf), Jaeger's JSON or the SDK's console output; exports of
-Phoenix, Langfuse, LangSmith, MLflow or ClickHouse; Bedrock's or LiteLLM's logs; coding agents' transcripts; or a
-provider's batch results or logged replies.
+Input is files or folders, or - for standard input: plain, gzip or zstd, in a format told from the content. That is
+records as JSON lines; OTLP spans or logs, Jaeger's JSON or the SDK's console output; exports of Phoenix, Langfuse,
+LangSmith, MLflow or ClickHouse, as JSON or CSV; Bedrock's or LiteLLM's logs; Claude Code's or Copilot CLI's files; or
+a provider's batch results or logged replies.
 
 Repeat --run, --slot, --service or --label for several values. A call must pass each filter that is given.
 
 The exit code is 1 for bad usage, and for input that cannot be read, has a damaged line or has no generations."""
 
-_READING = (
+reading = together(
     click.option("--run", "runs", multiple=True, metavar="ID", help="Only this run or trace."),
     click.option("--slot", "slots", multiple=True, metavar="NAME", help="Only this slot."),
     click.option("--service", "services", multiple=True, metavar="NAME", help="Only this service."),
@@ -178,13 +189,7 @@ _READING = (
         "--jobs", type=click.IntRange(min=1), metavar="N", help="Processes to read with. [default: all cores]"
     ),
 )
-
-
-def reading(command: _Command) -> _Command:
-    """Add the options that `source` takes."""
-    for option in reversed(_READING):
-        command = option(command)
-    return command
+"""The options that `source` takes."""
 
 
 @contextmanager
