@@ -6,7 +6,10 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Literal
+from functools import cache
+from importlib import import_module
+from types import ModuleType
+from typing import Any, Literal
 
 import msgspec
 
@@ -16,9 +19,6 @@ from .batch import Batch, Rest
 from .compression import CHUNK, decompress, is_compressed
 from .errors import MOST_OBJECTS, Damaged, Refused
 from .framing import Block, Layout
-
-if TYPE_CHECKING:
-    from .span import FileSpan
 
 
 class _Usual(FileRecord, gc=False):
@@ -112,26 +112,19 @@ def _decode_message(message: bytes, place: int, rest: Rest) -> Batch:
         content = decompress(message) if is_compressed(message) else message
         if content.startswith(b"{"):
             return decode_text([content], [place], rest)
-        rest.spans.append((place, _spans_or_logs(content)))
+        from . import otlp_proto
+
+        try:
+            rest.spans.append((place, otlp_proto.read(content)))
+        except ValueError:  # Protobuf does not say what it holds, but a log record does not parse as a span.
+            if (events := _exports().log_events.protobuf_logs(content)) is None:
+                raise
+            rest.spans.append((place, events))
     except Damaged as error:
         rest.damage.append((place, str(error)))
     except _NOT_READ as error:
         rest.damage.append((place, f"not OTLP protobuf ({error})"))
     return Batch([], [], [])
-
-
-def _spans_or_logs(message: bytes) -> list[FileSpan]:
-    """Protobuf does not say what it holds, but a log record does not parse as a span."""
-    from . import otlp_proto
-
-    try:
-        return otlp_proto.read(message)
-    except ValueError:
-        from .exports.log_events import protobuf_logs
-
-        if (events := protobuf_logs(message)) is None:
-            raise
-        return events
 
 
 def _any_record(unit: bytes) -> FileRecord:
@@ -207,27 +200,24 @@ def _lax_values(unit: bytes) -> list[Any]:
 
 
 def _dispatch(value: dict[str, Any], place: int, rest: Rest) -> Iterator[tuple[FileRecord, int, bytes]]:
+    if (span_type := value.get("span_type")) == "generation":
+        row = Untyped(**{key: value[key] for key in FileRecord.__struct_fields__[:-1] if key in value})
+        yield row, place, _as_text(value)
+        return
+    for kind, unread in _exports().take(value, place, rest) if span_type is None else [("other_span_types", value)]:
+        _pass_over(kind, _as_text(unread), place, rest)
+
+
+@cache
+def _exports() -> ModuleType:
+    """The dialects and adapters load only for input that has more than records."""
+    return import_module(".exports", __package__)
+
+
+def _as_text(value: dict[str, Any]) -> bytes:
     import json
 
-    from . import exports
-
-    if value.get("span_type") == "generation":
-        row = Untyped(**{key: value[key] for key in FileRecord.__struct_fields__[:-1] if key in value})
-        yield row, place, json.dumps(value, separators=(",", ":")).encode()
-        return
-    try:
-        if value.get("span_type") is not None:
-            kind: str | None = "other_span_types"
-        elif rows := exports.rows_inside(value):
-            yield from (record for inner in rows for record in _dispatch(inner, place, rest))
-            return
-        else:
-            kind = _take(value, place, rest)
-    except (ValueError, msgspec.DecodeError) as error:
-        rest.damage.append((place, f"not a valid span ({error})"))
-        return
-    if kind:
-        _pass_over(kind, json.dumps(value).encode(), place, rest)
+    return json.dumps(value, separators=(",", ":")).encode()
 
 
 def _pass_over(kind: str, text: bytes, place: int, rest: Rest) -> None:
@@ -237,36 +227,3 @@ def _pass_over(kind: str, text: bytes, place: int, rest: Rest) -> None:
         rest.damage.append((place, f"it holds a stop reason, but {why}"))
         kind = "unread_reasons"
     rest.ignored[kind] += 1
-
-
-def _take(value: dict[str, Any], place: int, rest: Rest) -> str | None:
-    """Put an object's spans, or its call, in `rest`. Where it has neither, return the kind of line that it is."""
-    from . import exports, replies
-
-    found: list[FileSpan] | replies.LoggedCall | None
-    if (batch := _otlp_in(value)) is not None:
-        from . import otlp_json
-
-        found = otlp_json.read_parsed(batch)
-    elif exports.claude_code.is_line(value):
-        rest.transcript.append((place, value))
-        return None
-    elif (reader := exports.reader_for(value)) is None or (found := reader(value)) is None:
-        found = replies.call_in(value)
-    if isinstance(found, list):
-        rest.spans.append((place, found))
-    elif found is not None:
-        rest.calls.append((place, found))
-    else:
-        answered = not value.keys().isdisjoint(("response", "modelOutput"))
-        return "requests" if replies.job_id_in(value) and replies.request_in(value) and not answered else "other_json"
-    return None
-
-
-def _otlp_in(value: dict[str, Any]) -> object:
-    for batch in (value, value.get("trace"), value.get("result")):  # Tempo's and Jaeger's APIs wrap it.
-        if type(batch) is dict and (
-            "resourceSpans" in batch or "resource_spans" in batch or type(batch.get("batches")) is list
-        ):
-            return batch
-    return None

@@ -19,7 +19,7 @@ from ...providers.bedrock_invoke import read_envelope
 from ...providers.registry import adapter_for
 from ...providers.reply import Reply
 from ...providers.request import read_request
-from ...providers.values import fields, first, has_any, listed, structured
+from ...providers.values import fields, first, has_any, items, structured
 
 _TIME_KEYS = ("created", "created_at", "createTime", "create_time")
 _LATEST_SECOND = 10**11
@@ -84,10 +84,10 @@ def facts_of(call: LoggedCall, asked: Facts | None) -> Facts:
     facts = copy(asked) if asked else Facts()
     facts.source, facts.run_id = "response", call.job_id
     read_request(call.request, facts)
-    events = [event for event in listed(call.reply) if type(event) is dict]
-    adapter = next(filter(None, map(adapter_for, events)), None)
+    events = items(call.reply) or [call.reply]
+    adapter = next(filter(None, map(adapter_for, map(fields, events))), None) if call.reply else None
     reply = (adapter or Reply)(facts)
-    for event in events if adapter else ():
+    for event in map(fields, events if adapter else ()):
         reply.read(event)
         read_envelope(event, reply)
     if call.error:
@@ -154,7 +154,8 @@ def _is_whole_reply(body: Any) -> bool:
 
 def _time_of(reply: Any) -> datetime | None:
     """Return when a reply was made, where it says: in seconds since the epoch, or as RFC 3339."""
-    stated = first(fields(reply), *_TIME_KEYS) or None
+    if not (stated := first(fields(reply), *_TIME_KEYS)):
+        return None
     try:
         if isinstance(stated, (int, float)) and stated > _LATEST_SECOND:
             stated /= 1000  # Some compatible servers count milliseconds.

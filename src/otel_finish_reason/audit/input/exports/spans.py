@@ -41,6 +41,13 @@ def phoenix_frame(row: Row) -> list[FileSpan]:
     return python_span({"start_time": None} | row | {"context": context, "attributes": flat(columns)})
 
 
+def otlp_batch(row: Row) -> list[FileSpan] | None:
+    """OTLP that is not plainly so: wrapped by Tempo's or Jaeger's API, or with what strict JSON forbids."""
+    from .. import otlp_json
+
+    return otlp_json.read_parsed(row) if type(row.get("batches", [])) is list else None
+
+
 def otlp_span(row: Row) -> list[FileSpan]:
     """A span with OTLP's names in snake case: MLflow 3's, and those of Phoenix's `/spans/otlpv1`."""
     attributes, status, events = row.get("attributes"), mapping(row.get("status")), rows(row.get("events"))
@@ -116,11 +123,13 @@ def jaeger(trace: Row) -> list[FileSpan]:
 
 def _jaeger_span(span: Row, resources: dict[str, Row]) -> FileSpan:
     tags, trace_id, start = _tags(span.get("tags")), span.get("traceID"), count(span.get("startTime")) or 0
-    # A link to another span is a reference too, of the type FOLLOWS_FROM.
-    references = (each for each in rows(span.get("references")) if each.get("refType") == "CHILD_OF")
-    parent = next((each.get("spanID") for each in references if each.get("traceID") == trace_id), None)
+    parent = None
+    for reference in rows(span.get("references")):
+        # A link to another span is a reference too, of the type FOLLOWS_FROM.
+        if reference.get("refType") == "CHILD_OF" and reference.get("traceID") == trace_id:
+            parent = parent or reference.get("spanID")
     code = "ERROR" if tags.get("error") is True else tags.get("otel.status_code")
-    logs = (_tags(log.get("fields")) for log in rows(span.get("logs")))
+    logs = [_tags(log.get("fields")) for log in rows(span.get("logs"))]
     return make_span(
         (trace_id, span.get("spanID"), parent),
         span.get("operationName"),
@@ -135,7 +144,7 @@ def _jaeger_span(span: Row, resources: dict[str, Row]) -> FileSpan:
 
 
 def _tags(tags: object) -> Row:
-    return retyped({str(tag.get("key")): tag.get("value") for tag in rows(tags)})
+    return retyped({str(tag.get("key")): tag.get("value") for tag in items(tags) if type(tag) is dict})
 
 
 def _is_folded(key: str, value: object) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from datetime import datetime, timezone
+from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
@@ -60,7 +61,7 @@ def make_span(
         nanoseconds(times[1], unit) or start,
         code in _FAILED,
         attributes,
-        status_message=as_name(message),
+        status_message=message if type(message) is str else None,
         resource_labels=labels_in(resource) if resource else None,
     )
     if events:
@@ -71,8 +72,11 @@ def make_span(
 
 def id_of(value: Any, bits: int) -> int:
     """Read an id in hex, as a UUID or in base64. Any other text stands for one, which is the same on every reading."""
-    if (text := as_name(value)) is None:
-        raise ValueError("an id is missing")
+    try:
+        return int(value, 16) % (1 << bits)
+    except (ValueError, TypeError):
+        if (text := as_name(value)) is None:
+            raise ValueError("an id is missing") from None
     try:
         # Of a UUID, the end is kept: the start may be a time.
         number = otlp_id(text, bits) if text.endswith("=") else int(text.replace("-", ""), 16)
@@ -128,7 +132,7 @@ def mapping(value: Any) -> Row:
 
 def rows(value: Any) -> list[Row]:
     """Return the objects in a list, which may be held as text."""
-    return [item for item in items(nested(value)) if type(item) is dict]
+    return [item for item in items(nested(value)) if type(item) is dict] if value else []
 
 
 def flat(value: Row, prefix: str = "") -> Row:
@@ -146,13 +150,16 @@ def flat(value: Row, prefix: str = "") -> Row:
 
 def retyped(attributes: Row) -> Row:
     """Restore the arrays and flags that a back end holds as text. The dialects read counts in any spelling."""
-    for key, value in attributes.items():
-        if type(value) is str:
-            if key.endswith(_ARRAY_KEYS) and type(found := nested(value)) is list:
-                attributes[key] = tuple(found)
-            elif value in _FLAGS and key.startswith(("generation.", "llm.is_")):
-                attributes[key] = _FLAGS[value]
+    for key in filter(_may_be_retyped, attributes):
+        if type(value := attributes[key]) is str:
+            found = nested(value) if key.endswith(_ARRAY_KEYS) else None
+            attributes[key] = tuple(found) if type(found) is list else _FLAGS.get(value, value)
     return attributes
+
+
+@lru_cache(maxsize=1024)
+def _may_be_retyped(key: str) -> bool:
+    return key.endswith(_ARRAY_KEYS) or key.startswith(("generation.", "llm.is_"))
 
 
 def key_values(pairs: Any) -> Row:
