@@ -5,6 +5,7 @@ name ends in its cuts and its calls. Those of Langfuse, LangSmith and Bedrock, w
 what the SDK sent or the mock replied under the published names of the fields.
 """
 
+import csv
 import json
 import random
 import re
@@ -79,6 +80,21 @@ def test_every_form_of_the_same_spans_gives_the_same_facts():
     ]
 
 
+def test_phoenix_attributes_may_be_folded_at_their_dots():
+    attributes = {"llm": {"finish_reason": "length", "token_count": {"completion": 8}}}
+    span = loaded("phoenix-rest*")[0]["data"][0] | {"span_kind": "LLM", "attributes": json.dumps(attributes)}
+    assert ending([span]) == [("length", None, 8, True)]
+
+
+def test_mlflow_and_cloudwatch_have_their_rows_inside_a_cell(tmp_path):
+    traces = [["trace_id", "trace"], *(["tr", json.dumps(trace)] for trace in loaded("mlflow*"))]
+    lines = [["@timestamp", "@message"], *(["2026", json.dumps(line)] for line in loaded("bedrock*"))]
+    for name, table in {"a.csv": traces, "b.csv": lines}.items():
+        with open(tmp_path / name, "w", newline="") as file:
+            csv.writer(file).writerows(table)
+    assert counts(tmp_path) == (7, 11)
+
+
 def test_a_folder_gives_its_exported_tables_and_passes_over_other_csv(tmp_path):
     save(tmp_path, (EXPORTS / "clickhouse.6-of-8.csv").read_bytes(), "spans.csv")
     save(tmp_path, b"name,price\ntea,3\n", "prices.csv")
@@ -103,6 +119,12 @@ def test_mlflow_gives_every_call_of_a_trace_and_none_that_is_still_running():
         5,
         7,
     )
+
+
+def test_mlflow_holds_another_librarys_attributes_as_json():
+    attributes = {"mlflow.traceRequestId": "tr-1", "openinference.span.kind": "LLM", "llm.finish_reason": "length"}
+    span = loaded("mlflow*")[0]["data"]["spans"][0] | {"attributes": {k: json.dumps(v) for k, v in attributes.items()}}
+    assert ending([span]) == [("length", None, None, True)]
 
 
 # Langfuse
@@ -312,6 +334,14 @@ def test_an_event_and_its_span_are_one_call_with_the_facts_of_both(late, reason)
     spans = chat_spans("stop", **{"gen_ai.response.finish_reasons": [], "gen_ai.usage.output_tokens": 64})
     event = under(spans[0], late, eventName=DETAILS, attributes=pairs(**{"gen_ai.response.finish_reasons": reason}))
     assert ending([logs(event), otlp(spans)]) == [(reason, 64, 64, True)]
+
+
+def test_events_without_a_trace_join_by_the_response_id_in_a_large_input_and_copies_count_once(tmp_path):
+    spans = [chat_spans(None, **{"gen_ai.response.id": f"r{number}"})[0] for number in range(3)]
+    facts = [{"gen_ai.response.id": f"r{number}", "gen_ai.response.finish_reasons": "length"} for number in range(4)]
+    events = [{"timeUnixNano": spans[-1].end_time, "eventName": DETAILS, "attributes": pairs(**each)} for each in facts]
+    others = [generation(f"s{number}", traceId=f"t{number}", type="SPAN") for number in range(17_000)]
+    assert counts(save(tmp_path, jsonl([logs(*events), *others, otlp(spans), logs(*events)]))) == (4, 4)
 
 
 def test_the_events_of_several_choices_are_one_call():

@@ -18,7 +18,9 @@ from .exports import is_header
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 20
 _NO_VALUE = frozenset({"", r"\N", "NULL", "null", "NaN", "NaT"})
-_COUNT_COLUMN = re.compile(r"token_count\.(prompt|completion|total)$|[a-z_][tT]okens$|[a-z]Usage$")
+_COUNT_COLUMN = re.compile(
+    r"token_count\.(prompt|completion|total)$|^(prompt|completion|input|output)_?([tT]okens|Usage)$"
+)
 _COUNT = re.compile(r"\d+(\.0{1,2})?", re.ASCII)
 
 

@@ -31,7 +31,7 @@ _READERS: tuple[tuple[set[str], Reader], ...] = (
     ({"id", "type", "trace_id", "start_time"}, langfuse.observation),
     ({"id", "run_type"}, langsmith.run),
     ({"run_id", "run_type"}, langsmith.run),
-    ({"requestId", "modelId", "schemaType"}, call_logs.bedrock),
+    ({"requestId", "schemaType"}, call_logs.bedrock),
     ({"requestId", "modelId", "operation"}, call_logs.bedrock),
     ({"id", "call_type"}, call_logs.litellm),
     ({"request_id", "call_type"}, call_logs.litellm),
@@ -44,6 +44,8 @@ _CONTAINERS = (
     *("observations", "trace", "result", "data", "spans", "traces", "runs"),
     *("events", "logEvents", "message", "@message"),
 )
+# The columns of a table that has them in its cells: MLflow's dataframe, old and new, and CloudWatch's two downloads.
+_HOLDING_COLUMNS = ({"request_id", "spans"}, {"trace_id", "trace"}, {"@message"}, {"timestamp", "message"})
 _KEYS = frozenset().union(*(keys for keys, _ in _READERS)) - {"id", "type"}
 
 
@@ -90,5 +92,4 @@ def _rows_inside(value: Row) -> list[Row]:
 
 def is_header(columns: list[str]) -> bool:
     """Tell whether a table with these columns can be an export."""
-    holds_rows = {"@message", "spans", "trace"}.intersection(columns) or {"timestamp", "message"} <= set(columns)
-    return bool(holds_rows and len(columns) > 1) or _reader_for(dict.fromkeys(columns)) is not None
+    return any(map(set(columns).issuperset, _HOLDING_COLUMNS)) or _reader_for(dict.fromkeys(columns)) is not None

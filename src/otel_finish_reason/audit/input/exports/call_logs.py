@@ -24,7 +24,7 @@ def bedrock(row: Row) -> LoggedCall | None:
     stated = Facts(
         output_tokens=count(given.get("outputTokenCount")),
         prompt_tokens=count(asked.get("inputTokenCount")),
-        model=as_name(row["modelId"]),
+        model=as_name(row.get("modelId")),
         native=None if reply or error else "not_kept_by_bedrock",
     )
     if not reply and (is_embedding(stated) or not (error or stated.output_tokens)):

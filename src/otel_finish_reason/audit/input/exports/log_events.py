@@ -8,11 +8,12 @@ from ....dialects import semconv
 from ....providers.values import first, items, listed, structured
 from ..span import FileSpan
 from .spans import javascript_resource
-from .values import Row, any_value, key_values, make_span, mapping, nanoseconds, rows
+from .values import Row, any_value, id_of, key_values, make_span, mapping, nanoseconds, rows
 
 _GEMINI_CLI, _GEMINI_ERROR = "gemini-cli", "gemini_cli.api_error"
 _TIME_KEYS = ("timeUnixNano", "time_unix_nano", "observedTimeUnixNano", "observed_time_unix_nano")
 _OUTCOME_KEYS = (*semconv.KEYS.reasons, *semconv.KEYS.output, semconv.MESSAGES, "error.type")
+_TELLING_KEYS = (semconv.RESPONSE_ID, semconv.REASONS, semconv.OUTPUT, semconv.PROMPT, "event.timestamp", "session.id")
 
 
 def otlp_logs(batch: Row) -> list[FileSpan]:
@@ -62,10 +63,12 @@ def _event(context: Row, time: int, attributes: Row, body: object, scope: object
         return []  # Gemini CLI also sends the inference event for the request alone.
     elif scope == _GEMINI_CLI:
         attributes = _as_one_reply(attributes)
-    own_id = f"{time} {name} {attributes.get(semconv.RESPONSE_ID)} {attributes.get(semconv.OUTPUT)} {body}"
+    # It has no id of its own. A copy of it must get the same one, and no other event may.
+    parent = first(context, "spanId", "span_id")
+    own_id = " ".join(map(str, (time, name, body, parent and id_of(parent, 64), *map(attributes.get, _TELLING_KEYS))))
     return [
         make_span(
-            (first(context, "traceId", "trace_id") or own_id, own_id, first(context, "spanId", "span_id")),
+            (first(context, "traceId", "trace_id") or own_id, own_id, parent),
             name,
             (max(time - SLACK, 0), time),  # It may be sent just after its span has ended.
             {semconv.OPERATION: "chat"} | attributes,

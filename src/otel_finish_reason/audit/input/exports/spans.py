@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ....contract.facts import count
-from ....providers.values import first, items
+from ....providers.values import first, items, parse
 from ..span import FileSpan
 from .values import Row, flat, is_literal, key_values, make_span, mapping, nanoseconds, nested, retyped, rows
 
@@ -54,13 +54,16 @@ def otlp_span(row: Row) -> list[FileSpan]:
     if type(attributes) is list:
         attributes = key_values(attributes)
         events = [event | {"attributes": key_values(event.get("attributes"))} for event in events]
-    is_running = not row.get("end_time_unix_nano") and "mlflow.spanOutputs" not in mapping(attributes)
+    elif "mlflow.traceRequestId" in (attributes := mapping(attributes)):  # It writes every value as JSON.
+        texts = {key: parse(value) for key, value in attributes.items() if type(value) is str and value[:1] == '"'}
+        attributes = retyped(attributes | texts)
+    is_running = not row.get("end_time_unix_nano") and "mlflow.spanOutputs" not in attributes
     return [
         make_span(
             (row["trace_id"], row["span_id"], row.get("parent_span_id")),
             row.get("name"),
             (row["start_time_unix_nano"], row.get("end_time_unix_nano")),
-            {} if is_running else mapping(attributes),
+            {} if is_running else attributes,
             status=(status.get("code"), status.get("message")),
             events=events,
             unit=1,
@@ -154,4 +157,6 @@ def _is_folded(key: str, value: object) -> bool:
 def _with_kind(attributes: Row, row: Row) -> Row:
     """Phoenix moves OpenInference's kind out of the attributes, and calls it UNKNOWN where there was none."""
     kind = row.get("span_kind")
+    if type(attributes.get("llm")) is dict:  # as its database and its GraphQL API have them
+        attributes = flat(attributes)
     return attributes if kind in (None, "UNKNOWN") else {"openinference.span.kind": kind} | attributes
