@@ -71,7 +71,7 @@ def summarise(span: SpanView, number: int = 0, place: int = 0) -> SpanSummary:
             facts.native = own_attributes.NOT_JUDGED
     if verdict is not None:
         summary.pending = verdict == own_attributes.PENDING
-        summary.joined = joined_spans(attributes.get(own_attributes.JOINED))
+        summary.joined = _joined_spans(attributes.get(own_attributes.JOINED))
     if facts is not None:
         if len(reasons := facts.reasons) != 1 or type(reasons[0]) is not str:
             # Any list or object reads as an unrecognised reason, and this one may be too deep to pickle.
@@ -115,7 +115,7 @@ def track(tracker: Tracker, summary: SpanSummary, policy: Policy, wait: Wait | N
     return tracker.span_ended(seen, wait)[1]
 
 
-def joined_spans(value: object) -> tuple[int, ...]:
+def _joined_spans(value: object) -> tuple[int, ...]:
     """Read the attribute that names earlier spans of a call."""
     try:
         return tuple(int(span_id, 16) for span_id in items(value))

@@ -7,17 +7,6 @@ from base64 import b64decode
 _TO_STANDARD = str.maketrans("-_", "+/")  # from Python 3.15, `altchars` warns of the standard alphabet
 
 
-def hex_id(text: str, bits: int) -> int:
-    """Read an id in hex, with or without `0x` and leading zeros."""
-    try:
-        number = int(text, 16)
-    except ValueError:
-        number = -1
-    if number >> bits:
-        raise ValueError(f"an id is not {bits // 4} hex digits")
-    return number
-
-
 def otlp_id(text: str, bits: int) -> int:
     """Read an id in hex, as OTLP has it, or in base64, as Tempo and protobuf's own JSON do.
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
 
 import msgspec
 
-from ...dialects import EVENT_NAMES, may_matter
 from ...providers.values import fields, items
 from .ids import otlp_id
-from .span import LABEL_KEYS, FileSpan, labels_in
+from .span import FileSpan, otlp_spans
 
 
 class _Message(msgspec.Struct, rename="camel", gc=False):
@@ -86,8 +86,6 @@ class _Batch(_Message):
 
 # Not strict, because 64-bit integers and non-finite doubles are written as strings.
 _decode = msgspec.json.Decoder(_Batch, strict=False).decode
-_key_of = attrgetter("key")
-_ERROR = (2, "STATUS_CODE_ERROR")
 # Protobuf's JSON may keep the schema's own field names, which are those of the structs above.
 _CAMEL_CASE = {
     f'"{field.name}":'.encode(): f'"{field.encode_name}":'.encode()
@@ -119,14 +117,11 @@ def read(text: bytes) -> list[FileSpan]:
     """Return the spans of a batch that is JSON text. Raises ValueError where it is not one."""
     text = _in_camel_case(text)
     try:
-        return _views(_decode(text))
+        return _spans(_decode(text), _mapping)
     except (ValueError, msgspec.DecodeError):
         # This parser takes NaN and half an emoji, and shows each object to us before its types are checked.
         parsed = json.loads(text.decode(errors="surrogateescape"), object_hook=_without_odd_parts)
-    views = _views(msgspec.convert(parsed, _Batch, strict=False))
-    for view in views:
-        view.attributes = _PartlyUnreadable(view.attributes)
-    return views
+    return _spans(msgspec.convert(parsed, _Batch, strict=False), lambda pairs: _PartlyUnreadable(_mapping(pairs)))
 
 
 def read_parsed(batch: object) -> list[FileSpan]:
@@ -166,47 +161,13 @@ def _in_camel_case(text: bytes) -> bytes:
     return text
 
 
-def _views(batch: _Batch) -> list[FileSpan]:
-    views: list[FileSpan] = []
-    for group in batch.resource_spans or batch.batches or ():
-        resource = _PartlyUnreadable(_mapping(group.resource.attributes) if group.resource else {})
-        service = name if type(name := resource.get("service.name")) is str else None
-        for scoped in group.scope_spans or group.instrumentation_library_spans or ():
-            library = scoped.scope or scoped.instrumentation_library
-            _add_views(views, scoped.spans or [], (library and library.name) or "", service, labels_in(resource))
-    return views
-
-
-def _add_views(
-    views: list[FileSpan], spans: list[_Span], scope: str, service: str | None, labels: dict[str, str] | None
-) -> None:
-    trace, trace_id = None, 0
-    for span in spans:
-        if span.trace_id != trace:  # A trace's spans tend to lie together.
-            trace, trace_id = span.trace_id, otlp_id(span.trace_id, 128)
-        pairs, status, parent = span.attributes or [], span.status, span.parent_span_id
-        if not may_matter(span.name, map(_key_of, pairs)):
-            pairs = [pair for pair in pairs if pair.key in LABEL_KEYS]
-        view = FileSpan(
-            trace_id,
-            otlp_id(span.span_id, 64),
-            otlp_id(parent, 64) if parent else 0,
-            span.name or "",
-            scope,
-            service,
-            span.start_time_unix_nano,
-            span.end_time_unix_nano,
-            False,
-            _mapping(pairs),
-        )
-        view.resource_labels = labels
-        if status is not None and status.code:
-            view.failed, view.status_message = status.code in _ERROR, status.message
-        if span.events:
-            view.events = [
-                (e.name, _mapping(e.attributes)) for e in span.events if e.name and e.name.startswith(EVENT_NAMES)
-            ]
-        views.append(view)
+def _spans(batch: _Batch, mapping: Callable[[list[_Pair] | None], dict[str, Any]]) -> list[FileSpan]:
+    groups = batch.resource_spans or batch.batches or ()
+    for group in groups:
+        group.scope_spans = group.scope_spans or group.instrumentation_library_spans
+        for scoped in group.scope_spans or ():
+            scoped.scope = scoped.scope or scoped.instrumentation_library
+    return otlp_spans(groups, otlp_id, mapping, attrgetter("attributes"))
 
 
 def _mapping(pairs: list[_Pair] | None) -> dict[str, Any]:

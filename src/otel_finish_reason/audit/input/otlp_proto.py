@@ -13,8 +13,9 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.resource.v1 import resource_pb2
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from ...dialects import EVENT_NAMES, may_matter
-from .span import LABEL_KEYS, FileSpan, labels_in
+from ...contract.labels import DEFAULT_KEYS
+from ...dialects import may_matter
+from .span import FileSpan, otlp_spans
 
 _SCHEMA = [FileDescriptorProto.FromString(m.DESCRIPTOR.serialized_pb) for m in (common_pb2, resource_pb2, trace_pb2)]
 # Go lets an attribute hold text that is not UTF-8. Under proto3 that refuses the batch; under proto2 it is bytes.
@@ -28,36 +29,20 @@ def read(message: bytes) -> list[FileSpan]:
         batch = _TracesData.FromString(message)
     except DecodeError as error:
         raise ValueError(str(error)) from None
-    views = []
-    for group in batch.resource_spans:
-        resource = _mapping(group.resource.attributes)
-        service, resource_labels = resource.get("service.name"), labels_in(resource)
-        for scoped in group.scope_spans:
-            scope = str(scoped.scope.name)
-            for span in scoped.spans:
-                trace_id, span_id, parent_id = span.trace_id, span.span_id, span.parent_span_id
-                if len(trace_id) != 16 or len(span_id) != 8 or len(parent_id) > 8:
-                    raise ValueError("an id has the wrong length")
-                pairs = span.attributes[:]
-                marked = may_matter(span.name, (pair.key for pair in pairs))
-                views.append(
-                    FileSpan(
-                        int.from_bytes(trace_id, "big"),
-                        int.from_bytes(span_id, "big"),
-                        int.from_bytes(parent_id, "big"),
-                        span.name,
-                        scope,
-                        service if type(service) is str else None,
-                        span.start_time_unix_nano,
-                        span.end_time_unix_nano,
-                        span.status.code == trace_pb2.Status.STATUS_CODE_ERROR,
-                        _mapping(pairs if marked else [pair for pair in pairs if pair.key in LABEL_KEYS]),
-                        [(e.name, _mapping(e.attributes)) for e in span.events[:] if e.name.startswith(EVENT_NAMES)],
-                        status_message=span.status.message,
-                        resource_labels=resource_labels,
-                    )
-                )
-    return views
+    return otlp_spans(batch.resource_spans, _id, _mapping, _pairs_that_matter)
+
+
+def _id(raw: bytes, bits: int) -> int:
+    if len(raw) * 8 != bits:
+        raise ValueError("an id has the wrong length")
+    return int.from_bytes(raw, "big")
+
+
+def _pairs_that_matter(span: trace_pb2.Span) -> list[KeyValue]:
+    """Values are slow to reach, and a span that is neither a generation nor a tool gives only labels."""
+    pairs = span.attributes[:]
+    is_marked = may_matter(span.name, (pair.key for pair in pairs))
+    return pairs if is_marked else [pair for pair in pairs if pair.key in DEFAULT_KEYS]
 
 
 def _mapping(pairs: Iterable[KeyValue]) -> dict[str, Any]:
