@@ -41,6 +41,11 @@ class Spill:
         self._files: list[_File] = []
         self._written: Counter[int] = Counter()
 
+    def __getstate__(self) -> dict[str, object]:
+        if self._held_bytes >= _BYTES_HELD // 4:  # A file is quicker than the pipe to another process.
+            self._write()
+        return vars(self)
+
     def add(self, key: bytes, item: tuple[Any, ...] | msgspec.Struct) -> None:
         try:
             packed = _encode(item)
