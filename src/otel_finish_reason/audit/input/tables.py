@@ -19,7 +19,7 @@ _DELIMITERS = ",;\t|"
 _TITLE_LINES = 20
 _NO_VALUE = frozenset({"", r"\N", "NULL", "null", "NaN", "NaT"})
 _COUNT_COLUMN = re.compile(
-    r"token_count\.(prompt|completion|total)$|^(prompt|completion|input|output)_?([tT]okens|Usage)$"
+    r"token_count\.(prompt|completion|total)$|^(prompt|completion|input|output)_?([tT]okens|Usage)$|^Duration$"
 )
 _COUNT = re.compile(r"\d+(\.0{1,2})?", re.ASCII)
 
