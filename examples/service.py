@@ -1,4 +1,4 @@
-"""A FastAPI service that records, counts and stops cut replies, against a small model on this machine.
+"""A FastAPI service that records, counts and mends cut replies, against a small model on this machine.
 
     pip install "transformers[serving]" torch requests pillow
     pip install openai fastapi uvicorn opentelemetry-instrumentation-fastapi
@@ -7,11 +7,11 @@
 
     curl 'http://127.0.0.1:8080/summary?text=Explain+CSV+files'     # cut at 16 tokens: recorded
     curl 'http://127.0.0.1:8080/story?topic=a+lighthouse'           # the same, streamed
-    curl 'http://127.0.0.1:8080/code?task=parse+a+CSV+file'         # cut, stopped, and asked again with more room
+    curl 'http://127.0.0.1:8080/code?task=parse+a+CSV+file'         # cut, and asked for again with more room
     curl http://127.0.0.1:8080/metrics
     finish-reason check generations.jsonl --by http.route
 
-OPENAI_BASE_URL and MODEL point it at another server or model.
+OPENAI_BASE_URL and MODEL point it at another server or model, such as `stand_in_model.py`, which needs no download.
 """
 
 import os
@@ -89,14 +89,12 @@ async def story(topic: str) -> StreamingResponse:
 @app.get("/code")
 async def code(task: str) -> str:
     """Half a program is worse than none."""
-    for cap in (SMALL_CAP, LARGE_CAP):
-        try:
-            async with scope(slot="coder", on_cut="raise"):
-                reply = await ask(f"Write one short Python function, and nothing else, to {task}.", cap)
-            return reply.choices[0].message.content
-        except TruncatedReply as cut:
-            problem = str(cut)
-    raise HTTPException(502, problem)
+    try:
+        async with scope(slot="coder", on_cut="retry", max_cap=LARGE_CAP):
+            reply = await ask(f"Write one short Python function, and nothing else, to {task}.", SMALL_CAP)
+    except TruncatedReply as cut:
+        raise HTTPException(502, str(cut)) from None
+    return reply.choices[0].message.content
 
 
 @app.get("/metrics")
