@@ -1,6 +1,6 @@
 """Run the benchmarks, each beside its peers. It needs `uv`, since the peers cannot share one environment.
 
-    python benchmarks/run.py [spans] [capture] [audit] [collector]
+    python benchmarks/run.py [spans] [capture] [audit] [proxy] [collector]
 
 By default all run; `collector` only where `otelcol` is on PATH.
 """
@@ -15,6 +15,7 @@ NEEDS = {
     "spans": ["openinference-instrumentation-openllmetry>=0.1.23", "opentelemetry-exporter-otlp-json-file"],
     "capture": [],  # the script lists its own
     "audit": ["duckdb"],
+    "proxy": ["aiohttp", "brotli", "uvloop"],
     "collector": ["pyyaml", "pytest"],
 }
 

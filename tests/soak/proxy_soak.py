@@ -24,7 +24,10 @@ from aiohttp import web
 from support.mock_provider import Reply, chat_events, sse
 from support.proxies import CHAT, chat, proxying
 
-STREAMS, WARM_UP_ROUNDS, MOST_GROWTH_MB = 1000, 3, 8
+STREAMS, WARM_UP_ROUNDS = 1000, 4
+MOST_GROWTH_MB = 16
+"""However long it runs. The allocator and the bounded memory of recent calls swing by about half of that."""
+
 KINDS = ["stop", "stop", "length", "long", "dropped", "stalled", "silent"]
 """`stalled` stops after its first event and `silent` before its head. Their clients hang up."""
 

@@ -56,11 +56,7 @@ class Forwarding:
                 report("passing a request on", error)
             return await self._fail(upstream_failure(error))
         finally:
-            self._abandon()
-            if self._keeping_alive is not None:
-                self._keeping_alive.cancel()
-            if hasattr(self, "_reply"):
-                self._reply.release()  # this closes a connection whose reply has not ended, which cancels the call
+            self._close()
 
     async def _send(self, body: bytes | StreamReader, headers: CIMultiDict[str]) -> ClientResponse:
         try:
@@ -161,6 +157,16 @@ class Forwarding:
         elif (transport := self._incoming.transport) is not None:
             transport.close()  # a body that ended in good order would pass for a whole one
         return self._response
+
+    def _close(self) -> None:
+        self._abandon()
+        if self._keeping_alive is not None:
+            self._keeping_alive.cancel()
+        if hasattr(self, "_reply"):
+            self._reply.release()  # this closes a connection whose reply has not ended, which cancels the call
+        # These refer back to this object, and would keep the request's body until the next garbage collection.
+        self._keeping_alive = self._request.mending = self._request.relay = None
+        vars(self).pop("_chunks", None)
 
     def _abandon(self) -> None:
         """If the call is still open, the client has gone away."""
