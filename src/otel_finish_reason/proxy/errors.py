@@ -24,11 +24,13 @@ class Api(NamedTuple):
 
 _EVENT, _COMMENT = b"event: error\ndata: %b\n\n", b": keep-alive\n\n"
 _ANTHROPIC = Api("anthropic", re.compile(r"/v1/(?:messages|complete)$|[rR]awPredict$"), _EVENT, _COMMENT)
+RESPONSES = Api("openai", re.compile(r"/responses$"), _EVENT, _COMMENT)
 _APIS = (
-    Api("openai", re.compile(r"/(?:completions|responses)$"), _EVENT, _COMMENT),
+    Api("openai", re.compile(r"/completions$"), _EVENT, _COMMENT),
+    RESPONSES,
     _ANTHROPIC,
     Api("gemini", re.compile(r"/interactions\b"), None, b"\n"),
-    Api("gemini", re.compile(r"/v1(?:beta|alpha)\d?/|:\w+$"), b"data: %b\n\n", b"\n"),  # its SDK parses comments
+    Api("gemini", re.compile(r"/v1(?:beta|alpha)\d?/|:\w+$"), b"%b\n", b"\n"),  # its errors come bare
     Api("ollama", re.compile(r"/api/[a-z]+$"), b"%b\n", b" "),  # its SDK parses empty lines
     Api("cohere or bedrock", re.compile(r"/v[12]/chat$|/model/.+/(?:converse|invoke)[a-z-]*$"), None, b"\n"),
     Api("openai", re.compile(""), None, b"\n"),
@@ -59,10 +61,16 @@ class Failure(NamedTuple):
         error = {"message": message, "type": kind, "param": None, "code": self.code}
         return {"type": "error", "error": error} if api is _ANTHROPIC else {"error": error}
 
-    def event(self, api: Api) -> dict[str, Any]:
-        """The Responses API tells its events by their `type`, and has an error's facts beside it."""
+    def events(self, api: Api) -> list[dict[str, Any]]:
         body = self.body(api)
-        return body["error"] | body | {"type": "error", "status": self.status} if api.name == "openai" else body
+        if api is not RESPONSES:
+            return [body]
+        # The SDKs raise for the first. Codex reads only the second, and asks again unless it has one of a few codes.
+        failed = {"object": "response", "status": "failed", "error": body["error"] | {"code": "invalid_prompt"}}
+        return [
+            body["error"] | body | {"type": "error", "status": self.status},
+            {"type": "response.failed", "response": failed},
+        ]
 
     def response(self, request: web.Request) -> web.Response:
         # OpenAI's and Anthropic's SDKs obey this header. An upstream that was down may be worth another try.

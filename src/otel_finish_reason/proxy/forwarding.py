@@ -28,6 +28,7 @@ KEEP_ALIVE_SECONDS = 2.0
 """A client is silent for at most twice this, which is within httpx's default time-out."""
 
 _STALL_SECONDS = 600.0  # after this long with no word from the upstream, the client's own time-out is let run
+_PAUSE_SECONDS = 0.05  # Gemini's SDK for Node recognises an error only in a read that holds nothing else
 _EVENT_ENDS = {"text/event-stream": (b"\n\n", b"\n\r\n", b"\r\r"), "application/x-ndjson": (b"\n",)}
 
 
@@ -152,8 +153,9 @@ class Forwarding:
             return failure.response(self._incoming)
         api = api_of(self._incoming.path, self._incoming.headers)
         if failure.code == CUT and self._keeping_alive is not None and api.error_event is not None:
+            await asyncio.sleep(_PAUSE_SECONDS)
             with suppress(ConnectionError):
-                await self._response.write(api.error_event % encode(failure.event(api)))
+                await self._response.write(b"".join(api.error_event % encode(each) for each in failure.events(api)))
         elif (transport := self._incoming.transport) is not None:
             transport.close()  # a body that ended in good order would pass for a whole one
         return self._response

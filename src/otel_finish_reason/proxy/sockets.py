@@ -15,14 +15,13 @@ from ..providers.values import fields, parse
 from ..recording.guard import TruncatedReply
 from ..sources.replies.conversation import Conversation, conversation_at, safely
 from ..sources.replies.framing import LARGEST_EVENT
-from .errors import CUT, Failure, api_of, upstream_failure
+from .errors import CUT, RESPONSES, Failure, upstream_failure
 from .upstream import Upstream, end_to_end, reply_headers
 
 Socket = web.WebSocketResponse | ClientWebSocketResponse
 
 # Each side has a handshake of its own.
 _HANDSHAKE = [f"sec-websocket-{name}" for name in ("accept", "extensions", "key", "protocol", "version")]
-_RESPONSES = api_of("/responses", {})
 
 
 async def pass_socket_on(upstream: Upstream, incoming: web.Request) -> web.StreamResponse:
@@ -64,7 +63,7 @@ async def _talk(client: Socket, server: Socket, conversation: Conversation | Non
                 safely(step, conversation, message)
             return True
         except TruncatedReply as cut:
-            event = Failure(400, CUT, str(cut)).event(_RESPONSES)
+            event = Failure(400, CUT, str(cut)).events(RESPONSES)[0]
             if isinstance(message, (str, bytes)) and (lane := fields(parse(message)).get("stream_id")):
                 event["stream_id"] = lane
             await client.send_str(encode(event).decode())
