@@ -64,6 +64,8 @@ def serve_upstream(port):
 def install_peers(folder):
     portkey, litellm = os.environ.get("PORTKEY"), os.environ.get("LITELLM")
     if not portkey:
+        # With later releases of its server library, the gateway fails on every stream.
+        (folder / "package.json").write_text(json.dumps({"overrides": {"@hono/node-server": "1.13.8"}}))
         subprocess.run(
             ["npm", "install", "--silent", "--ignore-scripts", "--prefix", folder, "@portkey-ai/gateway"], check=True
         )
