@@ -258,7 +258,25 @@ def test_the_default_never_outranks_what_the_user_has_set_elsewhere(tmp_path):
     assert variables.base_urls({"OPENAI_BASE_URL": "http://a.invalid"}, {"OPENAI_BASE_URL": ""}, set()) == others
     (tmp_path / ".env").write_text("\ufeffexport OPENAI_API_BASE = x\r\n# OLLAMA_HOST=y\r\n", encoding="utf-8")
     (tmp_path / "below").mkdir()
-    assert variables.base_urls({}, {}, variables.names_in_env_files(tmp_path / "below")) == others
+    assert variables.base_urls({}, {}, variables.settings_of([], {}, tmp_path / "below")) == others
+
+
+@pytest.mark.parametrize(
+    ("command", "environment", "file", "is_left_unset"),
+    [
+        ("aider --openai-api-base http://box", {}, "", True),
+        ("aider --set-env=OPENAI_API_BASE=http://box", {}, "", True),
+        ("aider", {"AIDER_OPENAI_API_BASE": "http://box"}, "", True),
+        ("aider", {}, "openai-api-base: http://box", True),
+        ("aider", {}, "set-env:\n  - OPENAI_API_BASE=http://box", True),
+        ("aider", {"OPENAI_API_KEY": "key"}, "#openai-api-base: xxx\nopenai-api-key: key", False),
+        ("curl $OPENAI_BASE_URL/models ${OPENAI_BASE_URL:-x}", {}, "", False),
+    ],
+)
+def test_a_server_in_the_commands_own_settings_is_not_outranked(tmp_path, command, environment, file, is_left_unset):
+    (tmp_path / ".aider.conf.yml").write_text(file)
+    urls = variables.base_urls(environment, {}, variables.settings_of(command.split(), environment, tmp_path))
+    assert ("OPENAI_BASE_URL" not in urls) == is_left_unset
 
 
 @pytest.mark.parametrize(

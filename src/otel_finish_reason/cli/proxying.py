@@ -6,7 +6,7 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
@@ -30,7 +30,7 @@ finish-reason saw no model call. If the command made one, these are the usual ca
   - It calls from a container or from a daemon that was already running. Put `finish-reason proxy` in front of that.
   - It calls Bedrock or Vertex AI, which are seen only in a Python environment that has this package."""
 
-_SHARED = (
+_shared = options.together(
     click.option("--slot", metavar="NAME", help="The slot of each call that has no other."),
     options.map_slot,
     click.option(
@@ -57,12 +57,6 @@ _SHARED = (
         help="How long open calls may take to finish at the end.",
     ),
 )
-
-
-def _shared(command: Callable[..., int]) -> Callable[..., int]:
-    for option in reversed(_SHARED):
-        command = option(command)
-    return command
 
 
 @click.command()
@@ -127,7 +121,7 @@ def run(
     slot: str | None,
     **shared: Any,
 ) -> int:
-    """Run a command unchanged, record its model calls, and say which were cut.
+    """Run a command unchanged, and say which model calls were cut.
 
     The providers' base-URL variables are pointed at a private proxy, and a Python program that can import this package
     is instrumented from within. The slot is the command's name unless you give one.
@@ -137,26 +131,28 @@ def run(
     """
     chosen = _recording_options(slot=slot or Path(command[0]).name, **shared)
     from ..proxy import command as child_process
-    from ..proxy import telemetry, variables
+    from ..proxy import variables
     from ..proxy.joining import Run
     from ..proxy.stopping import Stop
 
-    behind, pointed, proxied = _private_ports(upstreams)
+    behind, pointed, proxied = _private_ports(command, upstreams)
     with _file_for_a_run(audit) as path:
-        this_run, stop = Run(f"run-{os.urandom(6).hex()}", path, proxied=proxied, **chosen), Stop(grace)
-        this_run.collect()
+        this_run, stop = Run(os.urandom(8).hex(), path, proxied=proxied, **chosen), Stop(grace)
         environment = os.environ | pointed | variables.past_network_proxy(os.environ) | this_run.variables()
-        with telemetry.recording(audit=None, **chosen) as recorder:
-            try:
-                child = child_process.start(command, environment, stop)
-            except OSError as error:
-                _say(f"error: cannot run {printable(command[0])}: {error.strerror}")
-                return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
-            # The command need not wait for this import, since its first request can wait on the socket.
-            from ..proxy.server import serving
+        try:
+            child = child_process.start(command, environment, stop)
+        except OSError as error:
+            _say(f"error: cannot run {printable(command[0])}: {error.strerror}")
+            return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
+        try:
+            # The command need not wait for these imports, since its first request can wait on the socket.
+            from ..proxy import server, telemetry
 
-            with serving(behind, recorder, stop):
+            this_run.collect()
+            with telemetry.recording(audit=None, **chosen) as recorder, server.serving(behind, recorder, stop):
                 child.wait()
+        finally:
+            child.terminate()  # it is still running only if the proxy could not start
         has_passed = _summarise(path, this_run.id, options.gate(limits, allow=allow), list(pointed))
     return child_process.exit_status(child.returncode) or (_GATE_FAILED if limits and not has_passed else 0)
 
@@ -187,21 +183,22 @@ def _recording_options(
         raise click.ClickException('this command needs the proxy extra; in a clone, run: pip install ".[proxy]"')
     if on_cut == "retry" and max_cap is None:
         raise click.UsageError("--on-cut retry needs --max-cap, the highest cap that may be sent, such as 16000")
-    from ..dialects.semconv import REQUEST_MODEL
-    from ..recording.options import options_from_environment
+    from ..recording.options import options_from_environment, policy_of
 
     with _as_usage_error("the environment"):
-        defaults = options_from_environment()
+        policy_of(defaults := options_from_environment())
     slots = dict(map_slot) or defaults.get("slots", {})
     return {
         "slots": slots | ({"*": slot} if slot and "*" not in slots else {}),
-        "labels": [*defaults.get("labels", ()), REQUEST_MODEL],
+        "labels": [*defaults.get("labels", ()), "gen_ai.request.model"],
         "on_cut": on_cut,
         "max_cap": max_cap,
     }
 
 
-def _private_ports(upstreams: Sequence[str]) -> tuple[dict[socket.socket, str], dict[str, str], dict[str, str]]:
+def _private_ports(
+    command: Sequence[str], upstreams: Sequence[str]
+) -> tuple[dict[socket.socket, str], dict[str, str], dict[str, str]]:
     """Open a port for each variable. Return what is behind each, the variables' new values, and `Run.proxied`."""
     from ..proxy import variables
 
@@ -211,7 +208,10 @@ def _private_ports(upstreams: Sequence[str]) -> tuple[dict[socket.socket, str], 
         )
     given = dict(each.split("=", 1) for each in upstreams)
     behind, environment, proxied = {}, {}, {}
-    for name, text in variables.base_urls(os.environ, given, variables.names_in_env_files(Path.cwd())).items():
+    urls = variables.base_urls(os.environ, given, variables.settings_of(command, os.environ, Path.cwd()))
+    for name in (names[0] for names in variables.PROVIDERS.values() if (urls | given).keys().isdisjoint(names)):
+        _say(f"note: {name} is left unset, as the command seems to choose a server itself. See --upstream.")
+    for name, text in urls.items():
         try:
             url = variables.parsed(text)
         except ValueError as error:

@@ -1,4 +1,7 @@
-"""How each process under `finish-reason run` adds its calls to the one run."""
+"""How each process under `finish-reason run` adds its calls to the one run.
+
+The OpenTelemetry SDK is imported late, so that the command need not wait for it.
+"""
 
 from __future__ import annotations
 
@@ -11,10 +14,8 @@ import msgspec
 from ..calls.call import Call
 from ..contract.record import encode_lines
 from ..recording.guard import OnCut
-from ..recording.recorder import listeners
 from ..runtime.faults import logger
 from ..sinks.audit_file import AuditFile
-from ..sources.instrument import instrument
 from ..sources.replies import handover
 
 _VARIABLE = "FINISH_REASON_RUN"
@@ -32,6 +33,8 @@ class Run(msgspec.Struct):
 
     def collect(self) -> None:
         """Write this process's records to the run's file, beside any file that the program has of its own."""
+        from ..recording.recorder import listeners
+
         file, latest = AuditFile(self.audit), deque[str](maxlen=64)
 
         def write(call: Call, _run: object) -> None:
@@ -53,6 +56,8 @@ def join() -> None:
     if _VARIABLE not in os.environ:
         return
     try:
+        from ..sources.instrument import instrument
+
         run = msgspec.json.decode(os.environ[_VARIABLE], type=Run)
         run.collect()
         instrument(slots=run.slots, labels=run.labels, on_cut=run.on_cut, max_cap=run.max_cap)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from urllib.parse import SplitResult, urlsplit
 
@@ -17,30 +19,33 @@ PROVIDERS = {
 """Each default base URL, with the variable of the provider's own SDKs and then those of LiteLLM and LangChain."""
 
 _OLLAMA_PORT = 11434
-_ASSIGNED = re.compile(r"^\s*(?:export\s+)?(\w+)\s*=", re.MULTILINE)
+_SETTINGS_FILES = (".env", ".env.local", ".aider.conf.yml")
+_IN_A_FILE = re.compile(r"^\s*(?:export\s+|-\s+)?([\w-]+)\s*[=:]", re.MULTILINE)
+_IN_A_COMMAND = re.compile(r"(?<!\S)--[\w-]+|\w+(?==)")
 
 
-def base_urls(environment: Mapping[str, str], given: Mapping[str, str], kept_in_files: set[str]) -> dict[str, str]:
+def base_urls(environment: Mapping[str, str], given: Mapping[str, str], settings: set[str]) -> dict[str, str]:
     """Return each variable to point at the proxy, with the URL that it stands for. An empty URL leaves one alone."""
     urls: dict[str, str] = {}
     for default, names in PROVIDERS.items():
         named = {name: url for name in names if (url := given.get(name, environment.get(name, "")).strip())}
-        # Our variable would outrank another of the provider's, or one in a `.env` file. With the default in it, calls
-        # that are meant for the user's own server would go to the provider.
-        urls |= named or ({names[0]: default} if kept_in_files.isdisjoint(names) else {})
+        # Our variable would outrank another of the provider's, and the program's own settings. With the default in it,
+        # calls that are meant for the user's own server would go to the provider.
+        is_chosen_elsewhere = any(setting.endswith(names) for setting in settings)
+        urls |= named if named or is_chosen_elsewhere else {names[0]: default}
     if "OLLAMA_HOST" in (urls := {name: url for name, url in (urls | dict(given)).items() if url}):
         urls["OLLAMA_HOST"] = _ollama_url(urls["OLLAMA_HOST"])
     return urls
 
 
-def names_in_env_files(folder: Path) -> set[str]:
-    """Return the variables that a program may load from a `.env` file in this folder or above it."""
-    names = set()
-    for path in (each / name for each in (folder, *folder.parents) for name in (".env", ".env.local")):
+def settings_of(command: Sequence[str], environment: Mapping[str, str], folder: Path) -> set[str]:
+    """Return the names of what a command is given, spelt as variables: `--openai-api-base` is `__OPENAI_API_BASE`."""
+    names = [*_IN_A_COMMAND.findall(" ".join(command)), *filter(environment.get, environment)]
+    for place, file in product((folder, *folder.parents, Path(os.path.expanduser("~"))), _SETTINGS_FILES):
         with suppress(OSError):
-            if path.is_file():  # some secret managers make it a pipe
-                names.update(_ASSIGNED.findall(path.read_text("utf-8-sig", errors="replace")))
-    return names
+            if (path := place / file).is_file():  # some secret managers make it a pipe
+                names += _IN_A_FILE.findall(path.read_text("utf-8-sig", errors="replace"))
+    return {name.upper().replace("-", "_") for name in names}
 
 
 def parsed(url: str) -> SplitResult:
