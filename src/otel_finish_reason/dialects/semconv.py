@@ -62,7 +62,6 @@ REASON_KEYS = frozenset(KEYS.reasons[:2])
 CAP, OUTPUT, PROMPT, REASONS = KEYS.cap[0], KEYS.output[0], KEYS.prompt[0], KEYS.reasons[0]
 REQUEST_MODEL, _RESPONSE_MODEL = KEYS.model
 _PROVIDER, _OLD_PROVIDER = PROVIDER_KEYS
-_USUAL_KEYS = (REASONS, CAP, OUTPUT, PROMPT, REQUEST_MODEL, RESPONSE_ID, _PROVIDER, MESSAGES)
 _FLAT_KEYS = frozenset(f"{COMPLETIONS}0.{key}" for key in ("role", "content", "finish_reason", "tool_calls.0.name"))
 _FLAT_TEXT = frozenset({"role", "content", "finish_reason"})
 _DETAILS = frozenset(
@@ -93,7 +92,8 @@ def read(span: SpanView) -> Facts:
     """Read whatever `gen_ai.*` attributes and events a generation has."""
     attributes = span.attributes
     get = attributes.get
-    reasons, cap, output, prompt, model, response_id, provider, messages = map(get, _USUAL_KEYS)
+    reasons, cap, output, prompt = get(REASONS), get(CAP), get(OUTPUT), get(PROMPT)
+    model, response_id, provider, messages = get(REQUEST_MODEL), get(RESPONSE_ID), get(_PROVIDER), get(MESSAGES)
     # This runs for nearly every generation, so values of the usual types are taken as they are.
     if type(reasons) is not tuple:
         reasons = _as_reasons(attributes)
@@ -104,8 +104,7 @@ def read(span: SpanView) -> Facts:
     if not (type(model) is type(response_id) is type(provider) is str and model and response_id):
         model, response_id = as_name(model or get(_RESPONSE_MODEL)), as_name(response_id)
         provider = as_name(provider or get(_OLD_PROVIDER))
-    facts = Facts(reasons, max_tokens=cap, output_tokens=output, prompt_tokens=prompt)
-    facts.model, facts.response_id, facts.provider = model, response_id, provider
+    facts = Facts(reasons, cap, output, prompt, model=model, response_id=response_id, provider=provider)
     inner: Sequence[object] = ()
     if messages is not None:
         inner = _read_output(messages, span, facts)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -38,7 +37,6 @@ class Summary:
 
     def __init__(self, gate: Gate = DEFAULT_GATE) -> None:
         self._gate = gate
-        self.require, self.listed = gate.require, gate.max_failures
         self.profiles: Counter[Profile] = Counter()
         self.usage: defaultdict[str, Usage] = defaultdict(Usage)
         """By slot."""
@@ -53,8 +51,7 @@ class Summary:
         self._trim_at = _PROFILES_KEPT
 
     def __getstate__(self) -> dict[str, object]:
-        self._count_plain()
-        self._count_others()
+        self.finish()
         return vars(self) | {"_others": {}, "_known": {}}
 
     def add(self, batch: Batch) -> None:
@@ -69,8 +66,7 @@ class Summary:
         self._bound()
 
     def merge(self, later: Summary) -> None:
-        later._count_plain()
-        later._count_others()
+        later.finish()
         self.profiles.update(later.profiles)
         for slot, usage in later.usage.items():
             self.usage[slot].merge(usage)
@@ -86,7 +82,7 @@ class Summary:
         self._trim()
 
     def _count_plain(self) -> None:
-        for profile, count in self._plain.drain(self.require, self.usage):
+        for profile, count in self._plain.drain(self._gate.require, self.usage):
             self.profiles[profile] += count
 
     def _add_others(self, rows: list[FileRecord], batch: Batch) -> None:
@@ -94,13 +90,13 @@ class Summary:
         known, others, found = self._known, self._others, []
         for shape, row in zip(shapes_of(rows), rows, strict=True):
             if (alike := known.get(shape)) is None:
-                profile = profile_of(row, self.require)
+                profile = profile_of(row, self._gate.require)
                 alike = known[shape] = others.setdefault(profile, (profile, []))
             alike[1].append(row)
             found.append(alike[0])
         self._others_pending += len(rows)
-        first = batch.places[0]
-        wants_failures = len(self.failures) < self.listed or (self.failures and first < self.failures[-1].place)
+        first, most = batch.places[0], self._gate.max_failures
+        wants_failures = len(self.failures) < most or (self.failures and first < self.failures[-1].place)
         if wants_failures and not all(map(self._gate.allow.issuperset, map(attrgetter("violations"), found))):
             self._list_failures(rows, _places(rows, batch), found)
         if not self.first_cut or first < self.first_cut[0]:
@@ -118,10 +114,10 @@ class Summary:
         if len(self._known) > _MOST_OTHERS:
             self._others, self._known = {}, {}
 
-    def _list_failures(self, rows: list[FileRecord], places: list[int], profiles: Iterable[Profile]) -> None:
+    def _list_failures(self, rows: list[FileRecord], places: list[int], profiles: list[Profile]) -> None:
         found: list[Failed] = []
         for row, place, profile in zip(rows, places, profiles, strict=True):
-            if len(found) >= self.listed:
+            if len(found) >= self._gate.max_failures:
                 break
             if not profile.recovered:
                 codes = [code for code in profile.violations if code not in self._gate.allow]
@@ -131,7 +127,7 @@ class Summary:
     def _keep_failures(self, found: list[Failed]) -> None:
         """Keep the first in the input. The records of raw spans come in another order."""
         if found:
-            self.failures = sorted(self.failures + found, key=lambda failure: failure.place)[: self.listed]
+            self.failures = sorted(self.failures + found, key=lambda failure: failure.place)[: self._gate.max_failures]
 
     def _keep_cut(self, cut: tuple[int, str] | None) -> None:
         if cut and (not self.first_cut or cut[0] < self.first_cut[0]):
