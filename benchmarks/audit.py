@@ -89,6 +89,13 @@ def plain_otlp(path):
                         span["attributes"] = {pair["key"]: plain(pair["value"]) for pair in span.get("attributes", ())}
 
 
+def bare_otlp(path):
+    """Parse each line with `json`, and do nothing with it."""
+    with open(path, "rb") as lines:
+        for line in lines:
+            json.loads(line)
+
+
 def our_otlp(path):
     """The same reach as `plain_otlp`: from the file to each span's attributes, on one core."""
     from otel_finish_reason.audit.input.decode import decode_block
@@ -146,6 +153,7 @@ def make_batches(count, content_bytes):
     app, library = provider.get_tracer("app"), provider.get_tracer("opentelemetry.instrumentation.genai.openai")
     text = ('Change "app.py" as follows.\n' * content_bytes)[:content_bytes]
     messages = json.dumps([{"role": "assistant", "parts": [{"type": "text", "content": text}]}])
+    content = {"gen_ai.input.messages": messages, "gen_ai.output.messages": messages} if content_bytes else {}
     request = {
         "http.request.method": "POST",
         "http.route": "/run",
@@ -168,8 +176,7 @@ def make_batches(count, content_bytes):
                         "gen_ai.response.finish_reasons": [reason],
                         "gen_ai.usage.input_tokens": 900,
                         "gen_ai.usage.output_tokens": 1024 if reason == "length" else number % 1000,
-                        "gen_ai.input.messages": messages,
-                        "gen_ai.output.messages": messages,
+                        **content,
                     }
                     library.start_span("chat gpt-4o-mini", attributes=attributes).end()
                 tool = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "read_file"}
@@ -322,14 +329,17 @@ def time_spans(folder, count, content_bytes):
     row("convert, otlp-json", [*OURS, "convert", lines], beside=walk)
 
 
-def time_many_spans(folder, counts):
+def time_many_spans(folder, counts, content_bytes):
     """Time `check` on files of these many spans, made of copies of a few thousand."""
-    some = write_spans(folder, SPANS_COPIED, 200)["otlp-json"]
+    some = write_spans(folder, SPANS_COPIED, content_bytes)["otlp-json"]
     for count in counts:
         lines = multiplied(some, -(-count // SPANS_COPIED), folder / "many.jsonl")
-        print(f"{count} spans, {lines.stat().st_size / 1e6:.0f} MB as OTLP JSON")
+        print(
+            f"{count} spans, prompts and replies of {content_bytes} bytes, {lines.stat().st_size / 1e6:.0f} MB as OTLP JSON"
+        )
         rounds = 3 if count <= 1_000_000 else 1
         walk = row("json.loads and a walk", in_a_process(plain_otlp, lines), rounds=rounds)
+        row("json.loads alone", in_a_process(bare_otlp, lines), beside=walk, rounds=rounds)
         row("check", [*OURS, "check", lines], beside=walk, rounds=rounds)
 
 
@@ -363,7 +373,8 @@ def main(records=1_000_000, spans=100_000, large=False):
             for count, content_bytes in ((spans, 200), (max(spans // 100, 4), 100_000), (12, 200)):
                 time_spans(Path(name), count, content_bytes)
             time_batch_results(Path(name), spans // 2)
-            time_many_spans(Path(name), [10 * spans, *[100 * spans] * large])
+            for content_bytes in (0, 200):
+                time_many_spans(Path(name), [10 * spans, *[100 * spans] * large], content_bytes)
 
 
 if __name__ == "__main__":

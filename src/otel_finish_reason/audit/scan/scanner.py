@@ -72,11 +72,6 @@ class _Scan:
         self._spans = Spill(scratch)
         self._with_records: list[Part] = []
 
-    def tally(self, make_tally: Callable[[], T]) -> T:
-        tally = Recovering(make_tally, self._job.scratch)
-        self._fill(tally, partial(Recovering, make_tally, self._job.scratch if self._workers.are_local else None))
-        return tally.finished()
-
     def lost_cuts(self) -> Iterator[Batch]:
         """Leave out the cuts that were recovered, unless someone is watching a stream that may have no end."""
         if any(part.path == STDIN for part in self._parts):
@@ -86,10 +81,12 @@ class _Scan:
         yield from map(recoveries.hold, self.batches())
         yield from (batch.only([not row.recovered for row in batch.rows]) for batch in recoveries.released())
 
-    def _fill(self, tally: T, make_tally: Callable[[], T]) -> None:
-        # A pipe can be read only by this process.
+    def tally(self, make_plain_tally: Callable[[], T]) -> T:
         apart = self._workers.are_worth_using(large=self._is_large)
         job = self._job if self._workers.are_local else msgspec.structs.replace(self._job, scratch=None)
+        make_tally = partial(Recovering, make_plain_tally, job.scratch)
+        tally = Recovering(make_plain_tally, self._job.scratch)
+        # A pipe can be read only by this process.
         tasks = ((make_tally, part, number, job) for number, part in enumerate(self._parts) if part.size is not None)
         with closing(self._workers.map(tally_part, tasks)) as results:
             for number, part in enumerate(self._parts):
@@ -106,6 +103,7 @@ class _Scan:
                         tally.add(batch)
         if self._reading.counts["spans"]:
             self._joiner().fill(tally, make_tally)
+        return tally.finished()
 
     def batches(self) -> Iterator[Batch]:
         for number, part in enumerate(self._parts):

@@ -8,7 +8,7 @@ on one record of each shape, and that profile stands for the others. So `shapes_
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ...contract.advice import (
     LARGE_PROMPT,
@@ -27,10 +27,11 @@ from ...contract.file_record import ABSENT, FileRecord
 from ...contract.file_rules import gaps_of, is_cut, is_expected, violations_of
 from ...contract.policy import NO_SLOT
 from ...contract.reasons import NATURAL
-from .usage import Sample, sample_of
 
 TENTHS = 10
 Shape = tuple[object, ...]
+Sample = Literal["whole", "cut", "looping", "expected", "failed", "uncounted", "continuing"]
+"""What a reply says about how long replies want to be. Only the first two say anything."""
 
 
 class Profile(NamedTuple):
@@ -74,12 +75,28 @@ def profile_of(row: FileRecord, require: frozenset[str]) -> Profile:
         causes_of(row, violations),
         circumstance_of(row),
         violations,
-        sample_of(row),
+        _sample_of(row),
         stopped_at_cap(row),
         is_cut(row),
         is_beyond_a_cap(row),
         row.reason in NATURAL and cap is not None and output == cap and not row.tool_call_open,
     )
+
+
+def _sample_of(row: FileRecord) -> Sample:
+    cut = is_cut(row)
+    if is_expected(row):
+        return "expected"
+    if row.recovers and not cut:
+        return "continuing"  # Its count may be only the rest of a reply, which the cut record already stands for.
+    if cut and row.looping:
+        return "looping"
+    if not cut and row.reason not in NATURAL:
+        return "failed"
+    # The count of several choices or passes is a sum, and not a length that one cap bounds.
+    if row.output is None or (row.choices or 1) > 1 or row.cap_reached is False:
+        return "uncounted"
+    return "cut" if cut else "whole"
 
 
 def shapes_of(rows: Sequence[FileRecord]) -> list[Shape]:

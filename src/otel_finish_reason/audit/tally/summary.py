@@ -13,7 +13,6 @@ from ...contract.rules import GAPS
 from ..gate import Gate
 from ..input.batch import Batch
 from .duplicates import Identities
-from .measuring import measure
 from .names import NAMES_KEPT, first_names
 from .plain import PlainRecords
 from .shapes import Profile, Shape, profile_of, shapes_of
@@ -108,7 +107,7 @@ class Summary:
         for profile, rows in self._others.values():
             if rows:
                 self.profiles[profile] += len(rows)
-                measure(self.usage[profile.slot], rows, profile)
+                self.usage[profile.slot].add(rows, profile)
                 rows.clear()
         self._others_pending = 0
         if len(self._known) > _MOST_OTHERS:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from heapq import nlargest
-from typing import Literal
 
 import msgspec
 
-from ...contract.file_record import FileRecord
-from ...contract.file_rules import is_cut, is_expected
-from ...contract.reasons import NATURAL
+from ...contract.file_record import FileRecord, Recovered
+from ..scan.selection import known_times
+from .shapes import Profile
 from .times import Moments
 
 CAPS_LISTED = 6
@@ -19,9 +18,6 @@ CAPS_LISTED = 6
 LONGEST_KEPT = 20
 _SIGNIFICANT_BITS = 7
 _REMEMBERED_BELOW = 1 << 16
-
-Sample = Literal["whole", "cut", "looping", "expected", "failed", "uncounted", "continuing"]
-"""What a reply says about how long replies want to be. Only the first two say anything."""
 
 
 def step_at(length: int) -> int:
@@ -39,22 +35,6 @@ class _Bins(dict[int, int]):
 
 BINS = _Bins()
 """The lowest length in each length's bin. It is a table so that binning many lengths runs no Python."""
-
-
-def sample_of(row: FileRecord) -> Sample:
-    cut = is_cut(row)
-    if is_expected(row):
-        return "expected"
-    if row.recovers and not cut:
-        return "continuing"  # Its count may be only the rest of a reply, which the cut record already stands for.
-    if cut and row.looping:
-        return "looping"
-    if not cut and row.reason not in NATURAL:
-        return "failed"
-    # The count of several choices or passes is a sum, and not a length that one cap bounds.
-    if row.output is None or (row.choices or 1) > 1 or row.cap_reached is False:
-        return "uncounted"
-    return "cut" if cut else "whole"
 
 
 class Cap(msgspec.Struct):
@@ -123,6 +103,35 @@ class Usage:
             whole[length] += count
         return whole, +cut
 
+    def add(self, rows: list[FileRecord], profile: Profile) -> None:
+        """Add the lengths, the caps and the times of records that share a profile."""
+        if profile.sample == "expected":
+            return
+        outputs = [row.output_tokens or 0 for row in rows]
+        if profile.sample == "whole":
+            self.whole.update(map(BINS.__getitem__, outputs))
+            self.add_longest(Counter(outputs))
+        else:
+            self.most_output = max(self.most_output, *outputs)
+        if profile.sample == "cut":
+            reached = [row.max_tokens or row.output_tokens or 0 for row in rows] if profile.stopped_at_cap else outputs
+            self.cut.update(map(BINS.__getitem__, reached))
+            self.tokens["cut_output"] += sum(outputs)
+            for row, length in zip(rows, reached, strict=True) if profile.recovered else ():
+                # A count that reaches the cut is a whole reply's, since the rest of one would have met the same limit.
+                if isinstance(row, Recovered) and row.later_output and row.later_output >= length:
+                    self.outgrown[BINS[length], BINS[row.later_output]] += 1
+        if profile.recovered:
+            counts = {"output": [row.output for row in rows], "prompt": [row.prompt_tokens for row in rows]}
+            for name, column in counts.items():
+                if known := [count for count in column if count is not None]:
+                    self.tokens[f"recovered_{name}"] += sum(known)
+        by_bin: defaultdict[int, list[FileRecord]] = defaultdict(list)
+        for row in rows:
+            by_bin[BINS[row.own_cap]].append(row)
+        for some in by_bin.values():
+            self.add_cap(_cap(some, profile))
+
     def add_longest(self, counts: Mapping[int, int]) -> None:
         self.longest.update(counts)
         if len(self.longest) > LONGEST_KEPT:
@@ -142,3 +151,22 @@ class Usage:
         self.tokens.update(other.tokens)
         for cap in other.caps.values():
             self.add_cap(cap)
+
+
+def _cap(rows: list[FileRecord], profile: Profile) -> Cap:
+    calls, limits = len(rows), {row.own_cap for row in rows}
+    cap = Cap(min(limits) or None, max(limits) or None, 0 if profile.recovered else calls, calls * profile.truncated)
+    times = known_times([row.ended_at for row in rows])
+    period = min(times, default=cap.first), max(times, default=cap.last)
+    if profile.truncated:
+        cap.first_cut, cap.last_cut = period
+    if profile.sample in ("whole", "cut", "uncounted"):
+        cap.replies, (cap.first, cap.last) = calls, period
+        if profile.met_other_limit:
+            cap.cut_elsewhere = calls
+        elif profile.is_cut:
+            cap.filled, cap.filled_at = calls, Moments(Counter(times))
+        elif spared := [row for row in rows if row.cap_raised and 0 < row.own_cap <= (row.output or 0)]:
+            cap.filled = cap.spared = len(spared)
+            cap.filled_at = Moments(Counter(known_times([row.ended_at for row in spared])))
+    return cap
