@@ -334,9 +334,7 @@ def time_many_spans(folder, counts, content_bytes):
     some = write_spans(folder, SPANS_COPIED, content_bytes)["otlp-json"]
     for count in counts:
         lines = multiplied(some, -(-count // SPANS_COPIED), folder / "many.jsonl")
-        print(
-            f"{count} spans, prompts and replies of {content_bytes} bytes, {lines.stat().st_size / 1e6:.0f} MB as OTLP JSON"
-        )
+        print(f"{count} spans, texts of {content_bytes} bytes, {lines.stat().st_size / 1e6:.0f} MB as OTLP JSON")
         rounds = 3 if count <= 1_000_000 else 1
         walk = row("json.loads and a walk", in_a_process(plain_otlp, lines), rounds=rounds)
         row("json.loads alone", in_a_process(bare_otlp, lines), beside=walk, rounds=rounds)

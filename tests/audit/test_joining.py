@@ -18,6 +18,9 @@ from opentelemetry.trace import set_span_in_context
 from otel_finish_reason import FinishReasonProcessor
 from otel_finish_reason.audit import check
 from otel_finish_reason.audit.scan import joining, scanner, spill
+from otel_finish_reason.calls import offline
+from otel_finish_reason.contract.policy import Policy
+from otel_finish_reason.dialects import SpanView
 from support import corpus
 
 CHAT = {"gen_ai.operation.name": "chat", "gen_ai.response.finish_reasons": ["length"], "gen_ai.usage.output_tokens": 7}
@@ -161,3 +164,30 @@ def test_raw_spans_get_the_labels_that_the_processor_would_give(tmp_path, form):
         == judged["labels"]
         == {"service.version": "1.5", "http.route": "/run", "gen_ai.agent.name": "coder"}
     )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_spans_that_skip_the_tracker_get_the_records_that_it_would_give(seed):
+    chance, policy, skipped = random.Random(seed), Policy(), 0
+    for _ in range(300):
+        views = [
+            SpanView(
+                trace_id=chance.choice([1, 1, 2]),
+                span_id=number if chance.random() < 0.95 else 1,
+                parent_id=chance.choice([0, 9, chance.randrange(number)]),
+                name=chance.choice(["chat", "chat", "completion"]),
+                scope=chance.choices(["one", "other", ""], [30, 1, 1])[0],
+                start=number,
+                end=chance.randrange(10, 20),
+                attributes=chance.choice(
+                    [{}, CHAT, CHAT | {"gen_ai.response.id": chance.choice("ab")}, {"gen_ai.operation.name": "chat"}]
+                ),
+            )
+            for number in range(1, chance.randrange(2, 7))
+        ]
+        views = [view for view in views if view.attributes or view.span_id != 1]  # Copies of a span are alike.
+        spans, again = ([offline.summarise(view, number) for number, view in enumerate(views)] for _ in range(2))
+        skipped += not offline._may_share_calls(spans)
+        tracked = offline.join_in_order([sorted(again, key=offline.ending_order)], policy)
+        assert Counter(record for _, record in offline.join(spans, policy)) == Counter(record for _, record in tracked)
+    assert 50 < skipped < 250

@@ -128,37 +128,25 @@ def ending_order(span: SpanSummary) -> tuple[int, int, int, int]:
     return span.end, -span.start, span.span_id, span.number
 
 
-def join(spans: list[SpanSummary], policy: Policy) -> Iterator[tuple[SpanSummary, Record]]:
-    """Join spans that are all at hand, in any order. Yield each record with its span."""
+def join(spans: list[SpanSummary], policy: Policy) -> Iterable[tuple[SpanSummary, Record]]:
+    """Join spans that are all at hand, in any order. Give each record with its span."""
     if _may_share_calls(spans):
-        yield from join_in_order([sorted(spans, key=ending_order)], policy)
-        return
-    for span in spans:
-        if (facts := span.facts) is not None:
-            verdict, trace_id = judge(facts, policy), int.from_bytes(span.trace_id, "big")
-            yield (
-                span,
-                make_record(
-                    facts,
-                    verdict,
-                    policy,
-                    trace_id=trace_id,
-                    span_id=span.span_id,
-                    end_time=span.end,
-                    service=span.service,
-                ),
-            )
+        return join_in_order([sorted(spans, key=ending_order)], policy)
+    return ((span, _own_record(span, span.facts, policy)) for span in spans if span.facts is not None)
+
+
+def _own_record(span: SpanSummary, facts: Facts, policy: Policy) -> Record:
+    verdict, trace, service = judge(facts, policy), int.from_bytes(span.trace_id, "big"), span.service
+    return make_record(facts, verdict, policy, trace_id=trace, span_id=span.span_id, end_time=span.end, service=service)
 
 
 def _may_share_calls(spans: list[SpanSummary]) -> bool:
-    """Tell whether two spans could be one call. Those of one library are so only for the reasons named here."""
+    """Tell whether two spans could be one call. It allows for each test in `matching` that one library can pass."""
     calls = [span for span in spans if span.facts is not None]
     libraries = {call.scope for call in calls}
-    if (
-        len(libraries) != 1
-        or "" in libraries
-        or any(span.record or (span.traits and span.traits.part != "whole") for span in spans)
-    ):
+    if len(libraries) != 1 or "" in libraries:  # A span that names no library may be anyone's.
+        return True
+    if [span for span in spans if span.record or (span.traits and span.traits.part != "whole")]:
         return True
     ids = {call.span_id for call in calls}
     has_copies = len(ids) < len(calls) and len({(call.trace_id, call.span_id) for call in calls}) < len(calls)

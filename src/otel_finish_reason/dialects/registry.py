@@ -46,7 +46,7 @@ DIALECTS = (
     anthropic_sdk.DIALECT,
 )
 
-_KIND_KEYS = tuple((kind, dialect) for dialect in DIALECTS for kind in dialect.kind_keys)
+_KINDS = {kind.key: (kind, dialect) for dialect in DIALECTS for kind in dialect.kind_keys}
 _NAMED = {name: dialect for dialect in DIALECTS for name in dialect.span_names}
 _MARKED = {key: dialect for dialect in DIALECTS for key in dialect.marks}
 _IGNORED_NAMES = tuple(name for dialect in DIALECTS for name in dialect.ignored_names)
@@ -55,9 +55,7 @@ _TOOL_NAMES = ("gen_ai.tool.name", "tool.name")
 _ERROR_TYPE = "error.type"
 _GENERATION_NAME = re.compile(r"(?:chat|text_completion|generate_content) \S*\d")  # with a model's name
 
-MARKERS = frozenset(
-    {*(kind.key for kind, _ in _KIND_KEYS), *semconv.REASON_KEYS, *_TOOL_NAMES, own_attributes.CONTRACT}
-)
+MARKERS = frozenset({*_KINDS, *semconv.REASON_KEYS, *_TOOL_NAMES, own_attributes.CONTRACT})
 MARKED_NAMES = frozenset(_NAMED)
 EVENT_NAMES = (*(name for dialect in DIALECTS for name in dialect.events), "exception")
 """The names of the events that dialects read begin with one of these."""
@@ -117,7 +115,7 @@ def is_generation(name: str, scope: str, attributes: Attributes) -> bool | None:
     """Tell whether a span that is still open is a generation. None is "it may turn out to be"."""
     if _by_kind(name, attributes) is not None:
         return True
-    if any(_kind(attributes, kind.key) is not None for kind, _ in _KIND_KEYS):
+    if any(_kind(attributes, key) is not None for key in _KINDS):
         return False
     return None if _by_scope(scope) is not semconv.DIALECT or _GENERATION_NAME.match(name) else False
 
@@ -128,7 +126,7 @@ def is_tool(name: str, attributes: Attributes) -> bool:
         return True
     if MARKERS.isdisjoint(attributes):
         return False
-    says_tool = any(kind.tool and attributes.get(kind.key) == kind.tool for kind, _ in _KIND_KEYS)
+    says_tool = any(kind.tool and attributes.get(key) == kind.tool for key, (kind, _) in _KINDS.items())
     return says_tool or any(key in attributes for key in _TOOL_NAMES)
 
 
@@ -140,9 +138,10 @@ def _by_kind(name: str, attributes: Attributes) -> Dialect | None:
         if attributes.get(key) == ignored:
             return None
     is_something_else = False
-    for kind, dialect in _KIND_KEYS:
-        if kind.key not in attributes or (value := _kind(attributes, kind.key)) is None:
+    for key in _KINDS:
+        if key not in attributes or (value := _kind(attributes, key)) is None:
             continue
+        kind, dialect = _KINDS[key]
         if kind.generation and _matches(kind.generation, value) and not (kind.weak and is_something_else):
             return dialect
         if kind.other_values == "overrule":

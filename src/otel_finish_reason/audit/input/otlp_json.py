@@ -93,8 +93,6 @@ _CAMEL_CASE = {
     for field in msgspec.structs.fields(message)
     if field.name != field.encode_name
 }
-# A quote inside a JSON string is escaped, so these can match only a key.
-_SNAKE_CASE = re.compile(rb'"(?:resource|scope|instrumentation_library)_spans":')
 _HEAD = 1 << 14
 _UNREADABLE = "\0unreadable"
 """Stands for a value that is not what its type says."""
@@ -155,7 +153,8 @@ def _fits(value: object, kind: Any) -> bool:
 
 
 def _in_camel_case(text: bytes) -> bytes:
-    if _SNAKE_CASE.search(text, 0, _HEAD):
+    # A quote inside a JSON string is escaped, so this and the names can match only a key.
+    if text.find(b'_spans":', 0, _HEAD) >= 0:
         for snake, camel in _CAMEL_CASE.items():
             text = text.replace(snake, camel)
     return text
