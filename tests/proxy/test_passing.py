@@ -247,6 +247,16 @@ def test_on_loopback_a_foreign_host_is_refused(upstream, proxy, host, status):
     assert (fetch(proxy.url, CHAT, chat(), {"Host": host}).status, upstream.requests) == (status, int(status == 200))
 
 
+def test_off_loopback_it_warns_and_answers_to_any_name(upstream, tmp_path):
+    """No test listens on another address, so the proxy is only told that it does."""
+    (tmp_path / "sitecustomize.py").write_text(
+        "from otel_finish_reason.proxy import server\nserver.is_loopback = lambda listener: False\n"
+    )
+    upstream.next()
+    with proxying(upstream.url, tmp_path / "a.jsonl", PYTHONPATH=tmp_path, expect_words="no authentication") as proxy:
+        assert fetch(proxy.url, CHAT, chat(), {"Host": "proxy.invalid"}).status == 200
+
+
 def test_it_is_no_forward_proxy(upstream, proxy, echo):
     upstream.next()
     assert fetch(proxy.url, echo[0] + CHAT, chat()).status == 400

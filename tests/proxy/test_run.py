@@ -78,6 +78,15 @@ def test_every_call_is_recorded_once_in_one_run_however_it_is_made(under_run):
     assert "slot agent: 1 of 9 truncated" in done.stderr
 
 
+def test_botocore_is_recorded_once_through_the_proxy(under_run, mock_url):
+    source = """
+        import boto3, botocore.config
+        unsigned = botocore.config.Config(signature_version=botocore.UNSIGNED)
+        boto3.client("bedrock-runtime", config=unsigned).converse(modelId="m", messages=[])
+        """
+    assert len(under_run(source, f"--upstream=AWS_ENDPOINT_URL={mock_url}").records) == 1
+
+
 def test_a_websocket_is_recorded_once(under_run):
     source = """
         import openai

@@ -33,6 +33,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
 
 import clients
 from otel_finish_reason import Scope, TruncatedReply, instrument, scope
+from otel_finish_reason.sources.replies import handover
 from otel_finish_reason.sources.replies.exchange import Exchange
 from otel_finish_reason.sources.replies.mending import Mending
 from support import mock_provider
@@ -197,6 +198,8 @@ class Service:
             await asyncio.gather(*(self.work_in_a_task(random.Random(f"{seed} task {n}"), own) for n in range(WORKERS)))
 
     def run_a_round(self, seed):
+        # In every other round the server stands for `run`'s proxy, so that each request is marked as seen.
+        handover.proxied.update({} if handover.proxied.pop(api := f"{self.urls[0]}/v1/", None) else {api: api})
         with ThreadPoolExecutor(WORKERS + 1) as pool:
             jobs = [pool.submit(self.work_on_a_thread, random.Random(f"{seed} thread {n}")) for n in range(WORKERS)]
             jobs.append(pool.submit(asyncio.run, self.work_in_tasks(seed)))

@@ -8,6 +8,7 @@ from typing import Any
 
 from wrapt import ObjectProxy
 
+from ..handover import url_behind
 from ..relay import Relay
 from . import aiohttp, httpx
 from .hooks import Client, Hook
@@ -69,7 +70,9 @@ def _discard(outcome: Any) -> Any:
 
 def _read_request(_endpoint: object, args: Arguments, _kwargs: Keywords) -> Request | None:
     request, operation = args[:2]
-    return Request(request.method, request.url, request.url, request.body) if operation.name in _OPERATIONS else None
+    if operation.name not in _OPERATIONS or url_behind(request.url):  # `run`'s proxy records what is sent to it
+        return None
+    return Request(request.method, request.url, request.url, request.body)
 
 
 def _watch(request: Request, outcome: Any) -> None:
