@@ -2,8 +2,11 @@
 
 import gzip
 import json
+import sys
 import threading
+import zlib
 from contextlib import contextmanager
+from importlib import import_module
 
 import anthropic
 import cohere
@@ -138,6 +141,52 @@ def test_the_error_follows_whole_events_however_the_stream_is_sent(upstream, pro
         list(openai_chat(proxy_with(*RAISE).url, model, stream=True))
 
 
+@pytest.mark.parametrize("label", [{}, {"Content-Type": "application/json"}, {"Content-Encoding": "identity"}])
+def test_a_mislabelled_stream_gets_the_error_too(upstream, proxy_with, label, model):
+    def mislabel(handler):
+        handler.start_reply(200, label)
+        for event in sse(chat_events({"model": model}, [Reply.load("tool_cut")])):
+            handler.wfile.write(event)
+            threading.Event().wait(0.02)
+        handler.close_connection = True
+
+    upstream.next(mislabel)
+    with pytest.raises(openai.APIError, match="reply was cut"):
+        list(openai_chat(proxy_with(*RAISE).url, model, stream=True))
+
+
+@pytest.mark.parametrize("encoding", ["gzip", "zstd", "deflate"])
+def test_a_stream_that_is_compressed_in_pieces_or_with_no_header_comes_whole(upstream, proxy_with, encoding):
+    events = [*sse(chat_events({"model": "m"}, [Reply.load("stop")])), b"data: [DONE]\n\n"]
+    zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+    bare = zlib.compress(b"".join(events))[2:-4]
+    body = bare if encoding == "deflate" else b"".join(map({"gzip": gzip, "zstd": zstd}[encoding].compress, events))
+
+    def send(handler):
+        headers = {"Content-Type": "text/event-stream", "Content-Encoding": encoding, "Content-Length": str(len(body))}
+        handler.start_reply(200, headers)
+        handler.wfile.write(body)
+
+    upstream.next(send)
+    proxy = proxy_with(*RAISE)
+    assert fetch(proxy.url, CHAT, chat(stream=True)).body == b"".join(events)
+    assert [record["finish_reason"] for record in proxy.records()] == ["stop"]
+
+
+@pytest.mark.parametrize("status", [200, 500])
+def test_a_further_attempt_that_gives_no_stream_is_an_error_after_keep_alives(upstream, tmp_path, status):
+    def break_off(handler):
+        handler.start_reply(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
+        event = next(sse(chat_events({"model": "m"}, [Reply.load("stop")])))
+        handler.wfile.write(b"%x\r\n%s\r\n" % (len(event), event))
+        threading.Event().wait(0.5)
+        handler.close_connection = True
+
+    upstream.next(break_off, lambda handler: handler.send_json(chat_body({"model": "m"}, [Reply.load("stop")]), status))
+    with keeping_alive_often(upstream.url, tmp_path) as proxy, pytest.raises(openai.APIError, match=f"status {status}"):
+        list(openai_chat(proxy.url, "m", stream=True))
+
+
 def test_a_cut_document_that_comes_slowly_is_still_a_status(upstream, proxy_with):
     body = json.dumps(chat_body({"model": "m"}, [Reply.load("length")])).encode()
     upstream.next(lambda handler: handler.send_stream([body[:50], body[50:]], "application/json"))
@@ -160,12 +209,16 @@ def test_a_compressed_request_is_sent_again_with_a_higher_cap(tmp_path):
     assert caps == [64, 4096]
 
 
-@contextmanager
-def slow_to_finish(tmp_path):
-    """Give a proxy whose upstream pauses within each stream, for as long as several keep-alives take."""
+def keeping_alive_often(url, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
         "from otel_finish_reason.proxy import forwarding\nforwarding.KEEP_ALIVE_SECONDS = 0.02\n"
     )
+    return proxying(url, tmp_path / "a.jsonl", *RETRY, PYTHONPATH=tmp_path)
+
+
+@contextmanager
+def slow_to_finish(tmp_path):
+    """Give a proxy whose upstream pauses within each stream, for as long as several keep-alives take."""
 
     class Handler(mock_provider.Handler):
         def send_stream(self, chunks, *args):
@@ -178,7 +231,7 @@ def slow_to_finish(tmp_path):
 
     with (
         mock_provider.serving(Handler) as url,
-        proxying(url, tmp_path / "a.jsonl", *RETRY, PYTHONPATH=tmp_path) as proxy,
+        keeping_alive_often(url, tmp_path) as proxy,
     ):
         yield proxy
 

@@ -22,7 +22,7 @@ class Api(NamedTuple):
     """What can stand between two events and mean nothing."""
 
 
-_EVENT, _COMMENT = b"event: error\ndata: %b\n\n", b": keep-alive\n\n"
+_EVENT, _COMMENT = b"\nevent: error\ndata: %b\n\n", b": keep-alive\n\n"
 _ANTHROPIC = Api("anthropic", re.compile(r"/v1/(?:messages|complete)$|[rR]awPredict$"), _EVENT, _COMMENT)
 RESPONSES = Api("openai", re.compile(r"/responses$"), _EVENT, _COMMENT)
 _APIS = (
@@ -30,7 +30,7 @@ _APIS = (
     RESPONSES,
     _ANTHROPIC,
     Api("gemini", re.compile(r"/interactions\b"), None, b"\n"),
-    Api("gemini", re.compile(r"/v1(?:beta|alpha)\d?/|:\w+$"), b"%b\n", b"\n"),  # its errors come bare
+    Api("gemini", re.compile(r"/v1(?:beta|alpha)\d?/|:\w+$"), b"\n%b\n", b"\n"),  # its errors come bare
     Api("ollama", re.compile(r"/api/[a-z]+$"), b"%b\n", b" "),  # its SDK parses empty lines
     Api("cohere or bedrock", re.compile(r"/v[12]/chat$|/model/.+/(?:converse|invoke)[a-z-]*$"), None, b"\n"),
     Api("openai", re.compile(""), None, b"\n"),
@@ -66,7 +66,8 @@ class Failure(NamedTuple):
         if api is not RESPONSES:
             return [body]
         # The SDKs raise for the first. Codex reads only the second, and asks again unless it has one of a few codes.
-        failed = {"object": "response", "status": "failed", "error": body["error"] | {"code": "invalid_prompt"}}
+        code = "invalid_prompt" if self.code == CUT else "server_error"
+        failed = {"object": "response", "status": "failed", "error": body["error"] | {"code": code}}
         return [
             body["error"] | body | {"type": "error", "status": self.status},
             {"type": "response.failed", "response": failed},

@@ -21,7 +21,7 @@ from ..sources.replies.compression import decompressor
 from ..sources.replies.exchange import Decompress
 from ..sources.replies.framing import LARGEST_EVENT
 from ..sources.replies.handover import SEEN_HEADER
-from .errors import CUT, Failure, api_of, upstream_failure
+from .errors import CUT, UPSTREAM_FAILED, Failure, api_of, upstream_failure
 from .upstream import Upstream, end_to_end, reply_headers
 
 KEEP_ALIVE_SECONDS = 2.0
@@ -29,15 +29,17 @@ KEEP_ALIVE_SECONDS = 2.0
 
 _STALL_SECONDS = 600.0  # after this long with no word from the upstream, the client's own time-out is let run
 _PAUSE_SECONDS = 0.05  # Gemini's SDK for Node recognises an error only in a read that holds nothing else
-_EVENT_ENDS = {"text/event-stream": (b"\n\n", b"\n\r\n", b"\r\r"), "application/x-ndjson": (b"\n",)}
+_STREAM_TYPES = ("text/event-stream", "application/x-ndjson", "application/jsonl", "application/stream+json")
+_EVENT_STARTS, _EVENT_ENDS = (b"data:", b"event:", b":"), (b"\n\n", b"\n\r\n", b"\r\r", b"}\n", b"}\r\n")
 
 
 class Forwarding:
     _reply: ClientResponse
     """That of the latest attempt."""
     _chunks: AsyncIterator[bytes]
+    _is_guarded_stream = False
+    """Only such a reply has anything of ours put into it."""
     _keeping_alive: asyncio.Task[None] | None = None
-    """There is one for a guarded stream, and only such a reply has anything of ours put into it."""
 
     def __init__(self, upstream: Upstream, incoming: web.Request, body: bytes | StreamReader) -> None:
         self._session, self._url, self._incoming = upstream.session, upstream.url_of(incoming), incoming
@@ -51,7 +53,7 @@ class Forwarding:
             await client.send_async(self._send, None, (self._request.body, end_to_end(self._incoming.headers)), {})
             return await self._pass_back()
         except TruncatedReply as cut:
-            return await self._fail(Failure(400, CUT, str(cut)))
+            return await self._fail(Failure(400, CUT, str(cut)), as_event=self._keeping_alive is not None)
         except Exception as error:
             if not isinstance(error, (ClientError, OSError, asyncio.TimeoutError)):
                 report("passing a request on", error)
@@ -67,7 +69,7 @@ class Forwarding:
         except asyncio.CancelledError:
             self._abandon()
             raise
-        self._chunks = self._read(self._reply)
+        self._chunks, self._is_guarded_stream = self._read(self._reply), False
         return self._reply
 
     def _read_request(self, _instance: None, _args: Arguments, _kwargs: Keywords) -> Request | None:
@@ -84,15 +86,36 @@ class Forwarding:
         relay = request.relay
         if not relay.exchange.read_head(reply.status, reply.headers):
             return
-        decompress = decompressor(encoding := reply.headers.get("content-encoding"))
-        is_stream = reply.status == 200 and reply.content_type in _EVENT_ENDS and (decompress or not encoding)
-        if relay.exchange.is_guarded and is_stream:
-            self._chunks = _whole_events(self._chunks, decompress, _EVENT_ENDS[reply.content_type])
-            self._keeping_alive = self._keeping_alive or asyncio.create_task(self._keep_alive(reply))
+        decompress = decompressor(encoding := reply.headers.get("content-encoding", "identity"))
+        is_guarded, is_plain = relay.exchange.is_guarded and reply.status == 200, encoding == "identity"
+        if is_guarded and reply.content_type in _STREAM_TYPES and (is_plain or decompress):
+            self._guard_as_stream()
         else:
             relay.decompress_with(decompress)
+        if self._is_guarded_stream or (is_guarded and is_plain):
+            self._chunks = self._whole_events(self._chunks, decompress)
         relay.source = self._chunks
         self._chunks = relay.pass_on_async(self._chunks)
+
+    def _guard_as_stream(self) -> None:
+        self._is_guarded_stream = True
+        self._keeping_alive = self._keeping_alive or asyncio.create_task(self._keep_alive(self._reply))
+
+    async def _whole_events(self, chunks: AsyncIterator[bytes], decompress: Decompress | None) -> AsyncIterator[bytes]:
+        """Give a stream plain and in whole events, so that a keep-alive or an error can follow any chunk."""
+        unfinished, is_first = bytearray(), True
+        async for chunk in chunks:
+            if is_first and chunk.lstrip().startswith(_EVENT_STARTS):  # some servers mislabel their streams
+                self._guard_as_stream()
+            start, is_first = max(len(unfinished) - 2, 0), False  # an event's end may lie across two chunks
+            unfinished += b"".join(decompress(chunk)) if decompress else chunk
+            ends = [found + len(end) for end in _EVENT_ENDS if (found := unfinished.rfind(end, start)) >= 0]
+            may_wait = self._is_guarded_stream and len(unfinished) <= LARGEST_EVENT
+            if size := max(ends, default=0) if may_wait else len(unfinished):
+                yield bytes(unfinished[:size])
+                del unfinished[:size]
+        if unfinished:
+            yield bytes(unfinished)
 
     async def _read(self, reply: ClientResponse) -> AsyncIterator[bytes]:
         try:
@@ -109,26 +132,31 @@ class Forwarding:
 
     async def _pass_back(self) -> web.StreamResponse:
         reply, relay = self._reply, self._request.relay
-        if self._keeping_alive is None and "content-length" in reply.headers and reply.content.is_eof():
+        if self._keeping_alive is not None and not self._is_guarded_stream:  # a further attempt has given no stream
+            self._keeping_alive.cancel()
+            if self._response is not None:
+                reason = f"A further attempt got the status {reply.status}, and no stream."
+                return await self._fail(Failure(502, UPSTREAM_FAILED, reason), as_event=True)
+        if not self._is_guarded_stream and "content-length" in reply.headers and reply.content.is_eof():
             # Nearly every whole reply has come with its head, and goes out in one write.
             body, headers = await self._rest(), reply_headers(reply.headers)
             return web.Response(status=reply.status, reason=reply.reason, headers=headers, body=body)
         # Under a guard a document's head waits with its body, so that a cut can still be a status.
-        if relay is None or not relay.exchange.is_guarded or self._keeping_alive is not None:
-            await self._write(reply, b"")
+        if relay is None or not relay.exchange.is_guarded or self._is_guarded_stream:
+            await self._write(b"")
         async for chunk in self._chunks:
             # The call is judged and recorded before the client has its last byte.
-            await self._write(reply, chunk + await self._rest() if reply.content.at_eof() else chunk)
-        return await self._write(reply, b"")
+            await self._write(chunk + await self._rest() if reply.content.at_eof() else chunk)
+        return await self._write(b"")
 
     async def _rest(self) -> bytes:
         return b"".join([chunk async for chunk in self._chunks])
 
-    async def _write(self, reply: ClientResponse, data: bytes) -> web.StreamResponse:
+    async def _write(self, data: bytes, held_stream: ClientResponse | None = None) -> web.StreamResponse:
         """Send the head if that has not been done, and then the data. This waits while the client is not reading."""
         if self._response is None:
-            changed = ("content-length", "content-encoding") if self._keeping_alive is not None else ()
-            headers = reply_headers(reply.headers, without=changed)
+            reply, is_changed = held_stream or self._reply, held_stream or self._is_guarded_stream
+            headers = reply_headers(reply.headers, without=("content-length", "content-encoding") if is_changed else ())
             self._response = web.StreamResponse(status=reply.status, reason=reply.reason, headers=headers)
             await self._response.prepare(self._incoming)
         if data:
@@ -146,13 +174,13 @@ class Forwarding:
                 relay = self._request.relay
                 is_holding = relay.held or relay.exchange.is_held or self._request.is_being_sent
                 if is_holding and not self._has_written and monotonic() - self._heard_at < _STALL_SECONDS:
-                    await self._write(first_reply, filler)
+                    await self._write(filler, first_reply)
 
-    async def _fail(self, failure: Failure) -> web.StreamResponse:
+    async def _fail(self, failure: Failure, as_event: bool = False) -> web.StreamResponse:
         if self._response is None:
             return failure.response(self._incoming)
         api = api_of(self._incoming.path, self._incoming.headers)
-        if failure.code == CUT and self._keeping_alive is not None and api.error_event is not None:
+        if as_event and api.error_event is not None:
             await asyncio.sleep(_PAUSE_SECONDS)
             with suppress(ConnectionError):
                 await self._response.write(b"".join(api.error_event % encode(each) for each in failure.events(api)))
@@ -174,22 +202,6 @@ class Forwarding:
         """If the call is still open, the client has gone away."""
         if self._request.relay is not None:
             self._request.relay.exchange.abandon()
-
-
-async def _whole_events(
-    chunks: AsyncIterator[bytes], decompress: Decompress | None, event_ends: tuple[bytes, ...]
-) -> AsyncIterator[bytes]:
-    """Give a stream plain and in whole events, so that a keep-alive or an error can follow any chunk."""
-    unfinished = bytearray()
-    async for chunk in chunks:
-        start = max(len(unfinished) - 2, 0)  # an event's end may lie across two chunks
-        unfinished += b"".join(decompress(chunk)) if decompress else chunk
-        ends = [found + len(end) for end in event_ends if (found := unfinished.rfind(end, start)) >= 0]
-        if size := len(unfinished) if len(unfinished) > LARGEST_EVENT else max(ends, default=0):
-            yield bytes(unfinished[:size])
-            del unfinished[:size]
-    if unfinished:
-        yield bytes(unfinished)
 
 
 def _read_headers(_instance: None, args: Arguments, _kwargs: Keywords) -> Any:
