@@ -4,11 +4,14 @@ import gzip
 import http.client
 import json
 import random
+import shutil
 import signal
 import socket
+import ssl
 import sys
 import threading
 import zlib
+from contextlib import suppress
 from itertools import pairwise
 
 import brotli
@@ -93,9 +96,39 @@ def test_the_upstreams_path_comes_before_the_requests(echo, tmp_path):
         assert json.loads(fetch(proxy.url, "/v1/models?a=b", method="GET").body)["target"] == "/openai/v1/models?a=b"
 
 
-def test_the_networks_proxy_is_used_and_no_key_of_the_users_is(echo, tmp_path):
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
+def test_a_certificate_is_checked_against_the_authorities_that_the_command_would_trust(tmp_path):
+    names = [
+        "-subj",
+        "/CN=test",
+        "-addext",
+        "subjectAltName=IP:127.0.0.1",
+        "-addext",
+        "keyUsage=digitalSignature,keyCertSign",
+    ]
+    run(
+        ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", "key", "-out", "cert", *names], tmp_path
+    )
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "cert", tmp_path / "key")
+
+    class Secure(mock_provider.Handler):
+        def setup(self):
+            with suppress(OSError):
+                self.request = context.wrap_socket(self.request.dup(), server_side=True)
+            super().setup()
+
+    with mock_provider.serving(Secure) as url:
+        for variables, status in (({}, 502), ({"NODE_EXTRA_CA_CERTS": tmp_path / "cert"}, 200)):
+            with proxying(url.replace("http", "https"), tmp_path / "a.jsonl", **variables) as proxy:
+                assert fetch(proxy.url, CHAT, chat()).status == status
+
+
+@pytest.mark.parametrize(("name", "scheme"), [("http_proxy", "http://"), ("http_proxy", ""), ("ALL_PROXY", "http://")])
+def test_the_networks_proxy_is_used_and_no_key_of_the_users_is(echo, tmp_path, name, scheme):
+    variables = {name: echo[0].replace("http://", scheme), "no_proxy": ""}
     (netrc := tmp_path / "netrc").write_text("default login someone password secret\n")
-    with proxying("http://127.0.0.1:1", tmp_path / "a.jsonl", http_proxy=echo[0], no_proxy="", NETRC=netrc) as proxy:
+    with proxying("http://127.0.0.1:1", tmp_path / "a.jsonl", NETRC=netrc, **variables) as proxy:
         seen = json.loads(fetch(proxy.url, "/v1/models", method="GET").body)
     assert seen["target"] == "http://127.0.0.1:1/v1/models"
     assert [name for name, _ in seen["headers"]] == ["Host"]
