@@ -2,10 +2,12 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
 import venv
+from contextlib import contextmanager
 from textwrap import dedent
 
 import pytest
@@ -39,6 +41,21 @@ def under_run(mock_url, tmp_path):
     return start
 
 
+@contextmanager
+def at_a_terminal(arguments, **variables):
+    """Give the process, the descriptor to type into, and the screen."""
+    ours, theirs = os.openpty()
+    take_it = "import fcntl, os, sys, termios; fcntl.ioctl(0, termios.TIOCSCTTY); os.execvp(sys.argv[1], sys.argv[1:])"
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    arguments = [sys.executable, "-c", take_it, *arguments]
+    with (
+        subprocess.Popen(arguments, env=environment(**variables), start_new_session=True, **streams) as process,
+        open(ours) as screen,
+    ):
+        os.close(theirs)
+        yield process, ours, screen
+
+
 def test_the_summary_goes_to_standard_error_and_names_the_records(mock_url, tmp_path):
     arguments = finish_reason("run", sys.executable, "-c", CALL + "call('length'); call('stop'); print('mine')")
     done = run(arguments, OPENAI_BASE_URL=mock_url + "/v1", TMPDIR=tmp_path)
@@ -65,6 +82,7 @@ def test_every_call_is_recorded_once_in_one_run_however_it_is_made(under_run):
         threading.Thread(target=lambda: requests.post(url, json=request("stop", "requests"))).start()
         requests.post(os.environ["MOCK"] + "/v1/chat/completions", json=request("length", "in the code"))
         boto3.client("bedrock-runtime", endpoint_url=os.environ["MOCK"]).converse(modelId="bedrock", messages=[])
+        httpx.post(url.replace("127.0.0.1", "me:password@localhost"), json=request("stop", "httpx"))
         call("stop")
         child = f"import requests; requests.post({url!r}, json={request('stop', 'child')})"
         subprocess.run([sys.executable, "-c", child], check=True)
@@ -73,9 +91,20 @@ def test_every_call_is_recorded_once_in_one_run_however_it_is_made(under_run):
         "--slot=agent",
     )
     models = sorted(record["labels"]["gen_ai.request.model"] for record in done.records)
-    assert models == ["aiohttp", "bedrock", "child", "child", "httpx", "in the code", "m", "requests", "upload"]
+    assert models == [
+        "aiohttp",
+        "bedrock",
+        "child",
+        "child",
+        "httpx",
+        "httpx",
+        "in the code",
+        "m",
+        "requests",
+        "upload",
+    ]
     assert len({(record["parent_run_id"], record["model_slot"]) for record in done.records}) == 1
-    assert "slot agent: 1 of 9 truncated" in done.stderr
+    assert "slot agent: 1 of 10 truncated" in done.stderr
 
 
 def test_botocore_is_recorded_once_through_the_proxy(under_run, mock_url):
@@ -160,6 +189,49 @@ def test_the_exit_status_is_the_commands_unless_a_gate_fails(under_run, source, 
     assert ("saw no model call" in said) == ("call" not in source)
 
 
+def test_a_program_can_still_set_its_own_options_in_variables(under_run, tmp_path):
+    done = under_run(
+        """
+        import httpx, otel_finish_reason as ours
+        for name, value in {"AUDIT": "own.jsonl", "ON_CUT": "raise", "SLOTS": "other=own"}.items():
+            os.environ["OTEL_PYTHON_FINISH_REASON_" + name] = value
+        ours.instrument()
+        try:
+            httpx.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=request("length"))
+        except ours.TruncatedReply:
+            print("raised")
+        """,
+        "--slot=agent",
+    )
+    assert (done.stdout, len(records_in(tmp_path / "own.jsonl"))) == ("raised\n", 1)
+    assert [record["model_slot"] for record in done.records] == ["agent"]
+
+
+def test_a_run_within_a_run_gives_each_its_records(under_run, tmp_path):
+    url = "os.environ['OPENAI_BASE_URL'] + '/chat/completions'"
+    source = CALL + f"import httpx; call('length'); httpx.post({url}, json=request('stop'))"
+    inner = finish_reason("run", "--audit", "inner.jsonl", sys.executable, "-c", source)
+    outer = under_run(f"os.execv(sys.executable, {inner!r})").records
+    for records in (outer, records_in(tmp_path / "inner.jsonl")):
+        assert [record["truncated"] for record in records] == [True, False]
+
+
+def test_a_standard_error_that_nobody_reads_changes_nothing():
+    read, write = os.pipe()
+    os.close(read)
+    assert subprocess.run(finish_reason("run", "true"), stderr=write).returncode == 0
+    os.close(write)
+    assert run(["sh", "-c", '"$@" 2>&-', "sh", *finish_reason("run", "true")]).stdout == ""
+
+
+def test_a_command_that_suspends_itself_gives_the_shell_its_terminal_back():
+    job = shlex.join(finish_reason("run", "sh", "-c", "kill -STOP $$; echo resumed"))
+    with at_a_terminal(["bash", "-mc", f"{job}; echo shell $?; fg"]) as (process, _, screen):
+        assert any(line == f"shell {128 + signal.SIGTSTP}\n" for line in screen)
+        assert any(line == "resumed\n" for line in screen)
+        assert process.wait() == 0
+
+
 def test_earlier_runs_in_the_file_do_not_count(under_run):
     under_run("call('length')")
     assert len(under_run("call('stop')", "--max-truncated", "0").records) == 2
@@ -215,22 +287,8 @@ def test_an_interactive_command_has_the_terminal_and_gets_each_ctrl_c_once(mock_
         print("presses:", len(presses), flush=True)
         print("typed:", input(), flush=True)
         """
-    ours, theirs = os.openpty()
-    take_terminal = (
-        "import fcntl, os, sys, termios; fcntl.ioctl(0, termios.TIOCSCTTY); os.execv(sys.argv[1], sys.argv[1:])"
-    )
-    arguments = [
-        sys.executable,
-        "-c",
-        take_terminal,
-        *finish_reason("run", sys.executable, "-c", CALL + dedent(source)),
-    ]
-    streams, variables = (
-        dict.fromkeys(("stdin", "stdout", "stderr"), theirs),
-        environment(OPENAI_BASE_URL=mock_url + "/v1"),
-    )
-    with subprocess.Popen(arguments, env=variables, start_new_session=True, **streams) as process, open(ours) as screen:
-        os.close(theirs)
+    arguments = finish_reason("run", sys.executable, "-c", CALL + dedent(source))
+    with at_a_terminal(arguments, OPENAI_BASE_URL=mock_url + "/v1") as (process, ours, screen):
         assert screen.readline() == "ready True True\n"
         os.write(ours, b"\x03")
         assert screen.readline().endswith("presses: 1\n")
@@ -278,6 +336,7 @@ def test_the_default_never_outranks_what_the_user_has_set_elsewhere(tmp_path):
         ("aider", {"AIDER_OPENAI_API_BASE": "http://box"}, "", True),
         ("aider", {}, "openai-api-base: http://box", True),
         ("aider", {}, "set-env:\n  - OPENAI_API_BASE=http://box", True),
+        ("node azure.mjs", {"AZURE_OPENAI_API_KEY": "key"}, "", True),
         ("aider", {"OPENAI_API_KEY": "key"}, "#openai-api-base: xxx\nopenai-api-key: key", False),
         ("curl $OPENAI_BASE_URL/models ${OPENAI_BASE_URL:-x}", {}, "", False),
     ],

@@ -7,7 +7,7 @@ import signal
 import socket
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ _NO_CALLS = """\
 finish-reason saw no model call. If the command made one, these are the usual causes:
   - It has the provider's address in its code or its settings. Have it read one of these: {names}.
   - It reads another variable. Name that with --upstream NAME=URL.
-  - It calls from a container or from a daemon that was already running. Put `finish-reason proxy` in front of that.
+  - It calls from a container, or from a daemon that began before it or outlived it. Use `finish-reason proxy`.
   - It calls Bedrock or Vertex AI, which are seen only in a Python environment that has this package."""
 
 _shared = options.together(
@@ -129,7 +129,7 @@ def run(
     It exits as the command did. With --max-truncated it exits 2 where the command succeeded and `check` would fail,
     or no model call was seen.
     """
-    chosen = _recording_options(slot=slot or Path(command[0]).name, **shared)
+    chosen = _recording_options(slot=slot or Path(command[0]).name or "command", **shared)
     from ..proxy import command as child_process
     from ..proxy import variables
     from ..proxy.joining import Run
@@ -148,9 +148,10 @@ def run(
             # The command need not wait for these imports, since its first request can wait on the socket.
             from ..proxy import server, telemetry
 
-            this_run.collect()
-            with telemetry.recording(audit=None, **chosen) as recorder, server.serving(behind, recorder, stop):
-                child.wait()
+            with telemetry.recording(audit=None, **chosen) as recorder:
+                this_run.collect()
+                with server.serving(behind, recorder, stop):
+                    child_process.wait(child)
         finally:
             child.terminate()  # it is still running only if the proxy could not start
         has_passed = _summarise(path, this_run.id, options.gate(limits, allow=allow), list(pointed))
@@ -171,7 +172,7 @@ def _file_for_a_run(audit: str | None) -> Iterator[str]:
         return
     with NamedTemporaryFile(prefix="finish-reason-", suffix=".jsonl", delete=False) as file:
         yield file.name
-    if not os.path.getsize(file.name):
+    if os.path.exists(file.name) and not os.path.getsize(file.name):
         os.remove(file.name)
 
 
@@ -246,4 +247,7 @@ def _as_usage_error(source: str) -> Iterator[None]:
 
 
 def _say(*lines: str) -> None:
-    print(*lines, sep="\n", file=sys.stderr, flush=True)
+    """Write past Python's buffer, so that a standard error that nobody reads cannot change the exit status."""
+    if sys.stderr is not None:
+        with suppress(OSError):
+            os.write(sys.stderr.fileno(), "\n".join([*lines, ""]).encode(sys.stderr.encoding, "backslashreplace"))

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from .stopping import Stop
 
-_FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
+_FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT", "SIGTSTP")
 _PASSED_ON = (*_FROM_THE_KEYBOARD, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 
 
@@ -28,6 +28,19 @@ def start(arguments: Sequence[str], environment: Mapping[str, str], stop: Stop) 
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), pass_on)
     return child
+
+
+def wait(child: subprocess.Popen[bytes]) -> None:
+    """Wait for the command's end. Whenever it is suspended so are we, since we are what its shell waits for."""
+    with suppress(ChildProcessError):  # passing a signal on has found that it is over
+        while os.name == "posix" and child.returncode is None:
+            if not os.WIFSTOPPED(status := os.waitpid(child.pid, os.WUNTRACED)[1]):
+                child.returncode = os.waitstatus_to_exitcode(status)
+            elif _is_in_foreground():
+                handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+                signal.raise_signal(signal.SIGTSTP)
+                signal.signal(signal.SIGTSTP, handler)
+    child.wait()
 
 
 def exit_status(returncode: int) -> int:

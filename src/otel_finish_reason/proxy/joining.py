@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 
 from ..calls.call import Call
+from ..contract.policy import NO_SLOT
 from ..contract.record import encode_lines
 from ..recording.guard import OnCut
 from ..runtime.faults import logger
@@ -41,7 +42,9 @@ class Run(msgspec.Struct):
             record = call.main.record()
             if record.span_id not in latest:  # the program may have a processor of its own beside ours
                 latest.append(record.span_id)
-                file.append(encode_lines((msgspec.structs.replace(record, parent_run_id=self.id),)))
+                # The program's own `slots` may have taken the place of the run's.
+                slot = self.slots["*"] if record.model_slot == NO_SLOT else record.model_slot
+                file.append(encode_lines((msgspec.structs.replace(record, parent_run_id=self.id, model_slot=slot),)))
 
         listeners.append(write)
 
@@ -56,11 +59,11 @@ def join() -> None:
     if _VARIABLE not in os.environ:
         return
     try:
-        from ..sources.instrument import instrument
+        from ..sources.instrument import instrument_provisionally
 
         run = msgspec.json.decode(os.environ[_VARIABLE], type=Run)
         run.collect()
-        instrument(slots=run.slots, labels=run.labels, on_cut=run.on_cut, max_cap=run.max_cap)
+        instrument_provisionally(run.on_cut, run.max_cap, {"slots": run.slots, "labels": run.labels})
         handover.proxied.update(run.proxied)
     except Exception as error:
         logger.error("finish-reason sees only the calls of this program that go through its proxy: %s", error)

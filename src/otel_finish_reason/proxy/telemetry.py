@@ -13,8 +13,9 @@ from opentelemetry.sdk.trace import TracerProvider
 
 from ..recording.guard import OnCut
 from ..recording.options import Options
-from ..recording.recorder import Recorder
-from ..sources.instrument import start_recording
+from ..recording.recorder import Recorder, listeners
+from ..sources.instrument import start_recording, uninstrument
+from ..sources.replies import handover
 
 _GRPC_PORT = ":4317"
 
@@ -22,6 +23,10 @@ _GRPC_PORT = ":4317"
 @contextmanager
 def recording(on_cut: OnCut, max_cap: int | None, **options: Any) -> Iterator[Recorder]:
     """At the end, every record has been written and all else has been exported."""
+    # Under an outer `run` this process has been instrumented as any other, but the outer proxy is to see its calls.
+    uninstrument()
+    listeners.clear()
+    handover.proxied.clear()
     resource = Resource.create()
     if str(resource.attributes[SERVICE_NAME]).startswith("unknown_service"):
         resource = resource.merge(Resource({SERVICE_NAME: "finish-reason-proxy"}))

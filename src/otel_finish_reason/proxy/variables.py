@@ -19,6 +19,8 @@ PROVIDERS = {
 """Each default base URL, with the variable of the provider's own SDKs and then those of LiteLLM and LangChain."""
 
 _OLLAMA_PORT = 11434
+# OpenAI's client for Azure, in Node, ranks OpenAI's variable above its own endpoint.
+_SIGNS_OF_AZURE = ("AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY", "OPENAI_API_VERSION")
 _SETTINGS_FILES = (".env", ".env.local", ".aider.conf.yml")
 _IN_A_FILE = re.compile(r"^\s*(?:export\s+|-\s+)?([\w-]+)\s*[=:]", re.MULTILINE)
 _IN_A_COMMAND = re.compile(r"(?<!\S)--[\w-]+|\w+(?==)")
@@ -31,7 +33,8 @@ def base_urls(environment: Mapping[str, str], given: Mapping[str, str], settings
         named = {name: url for name in names if (url := given.get(name, environment.get(name, "")).strip())}
         # Our variable would outrank another of the provider's, and the program's own settings. With the default in it,
         # calls that are meant for the user's own server would go to the provider.
-        is_chosen_elsewhere = any(setting.endswith(names) for setting in settings)
+        signs = (*names, *_SIGNS_OF_AZURE) if "OPENAI_BASE_URL" in names else names
+        is_chosen_elsewhere = any(setting.endswith(signs) for setting in settings)
         urls |= named if named or is_chosen_elsewhere else {names[0]: default}
     if "OLLAMA_HOST" in (urls := {name: url for name, url in (urls | dict(given)).items() if url}):
         urls["OLLAMA_HOST"] = _ollama_url(urls["OLLAMA_HOST"])

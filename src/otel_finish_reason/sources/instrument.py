@@ -13,7 +13,7 @@ from ..otel.compatibility import UnsupportedSDK
 from ..recording import guard
 from ..recording.entries import warned_slots
 from ..recording.guard import Defaults, OnCut, check_options, check_retry
-from ..recording.options import PREFIX, Options
+from ..recording.options import PREFIX, Options, options_from_environment
 from ..runtime.faults import logger
 from . import registration
 from .processor import FinishReasonProcessor
@@ -65,9 +65,18 @@ def start_recording(
     """Do all that `instrument` does but hook the clients, for a caller that moves the bytes itself."""
     with registration.lock:
         pattern, defaults = _excluded(excluded_urls), _defaults(on_cut, max_cap)
+        if registration.target is not None and registration.target.is_provisional:
+            options = options_from_environment() | options
         target = registration.register(tracer_provider, options)
-        target.excluded_urls, guard.defaults = pattern, defaults
+        target.excluded_urls, target.is_provisional, guard.defaults = pattern, False, defaults
         return target
+
+
+def instrument_provisionally(on_cut: OnCut, max_cap: int | None, options: Options) -> None:
+    """Instrument a program before it starts. Its own first `instrument()` still reads the variables that it has set."""
+    with registration.lock:
+        start_recording(None, None, on_cut, max_cap, options).is_provisional = True
+        hook_clients()
 
 
 def uninstrument() -> None:
@@ -86,9 +95,9 @@ def uninstrument() -> None:
 def _defaults(on_cut: Any, max_cap: Any) -> Defaults:
     """Read `on_cut` and `max_cap`. Where one is not given, what was set before holds, and at first the environment."""
     earlier: tuple[Any, Any] = guard.defaults
-    if registration.target is None:
+    if registration.target is None or registration.target.is_provisional:
         mode, cap = (os.environ.get(PREFIX + name, "").strip() for name in ("ON_CUT", "MAX_CAP"))
-        earlier = (mode.lower() or "record", int(cap) if cap.isdecimal() else cap or None)
+        earlier = (mode.lower() or earlier[0], int(cap) if cap.isdecimal() else cap or earlier[1])
     chosen = Defaults(earlier[0] if on_cut is None else on_cut, earlier[1] if max_cap is None else max_cap)
     check_options(*chosen)
     check_retry(*chosen)

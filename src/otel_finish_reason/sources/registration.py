@@ -24,6 +24,9 @@ lock = threading.RLock()
 class Target:
     """Where captured calls go: a processor, and the provider that it is on."""
 
+    is_provisional = False
+    """`finish-reason run` has made it, and the program has not called `instrument()` itself."""
+
     def __init__(self, processor: FinishReasonProcessor, provider: trace.TracerProvider | None) -> None:
         """Without a provider, use one of our own until the application sets the global one."""
         self.processor = processor
