@@ -344,6 +344,17 @@ def test_events_without_a_trace_join_by_the_response_id_in_a_large_input_and_cop
     assert counts(save(tmp_path, jsonl([logs(*events), *others, otlp(spans), logs(*events)]))) == (4, 4)
 
 
+def test_events_that_are_alike_in_one_batch_are_each_a_call():
+    reasons = {"key": "gen_ai.response.finish_reasons", "value": {"stringValue": "length"}}
+    event = {"eventName": "gen_ai.client.inference.operation.details", "attributes": [reasons]}
+    assert check([logs(event, event, event)] * 2).truncated == 3
+
+
+def test_an_observation_that_has_only_its_reason_is_a_call():
+    observations = [{"id": name, "type": "GENERATION", "modelParameters": {"finishReason": "length"}} for name in "ab"]
+    assert check([{"trace": {"id": "t"}, "observations": observations}]).truncated == 2
+
+
 def test_the_events_of_several_choices_are_one_call():
     span = chat_spans("stop")[0]
     bodies = [pairs(index="0", finish_reason="stop"), pairs(index="1", finish_reason="length")]

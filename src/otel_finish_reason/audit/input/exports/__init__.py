@@ -29,6 +29,7 @@ _READERS: tuple[tuple[set[str], Reader], ...] = (
     ({"spans", "processes"}, spans.jaeger),
     ({"id", "type", "traceId", "startTime"}, langfuse.observation),
     ({"id", "type", "trace_id", "start_time"}, langfuse.observation),
+    ({"id", "type", "modelParameters"}, langfuse.observation),
     ({"id", "run_type"}, langsmith.run),
     ({"run_id", "run_type"}, langsmith.run),
     ({"requestId", "schemaType"}, call_logs.bedrock),

@@ -21,42 +21,42 @@ def observation(given: Row) -> list[FileSpan] | None:
         return None  # An application's own log may have the same plain keys.
     # The API and downloads have camel case, and exports to storage and the Python client have snake case.
     row = {key.replace("_", "").lower(): value for key, value in given.items()}
-    metadata = mapping(row.get("metadata"))
+    metadata, settings, trace_id = mapping(row.get("metadata")), mapping(row.get("modelparameters")), row.get("traceid")
     # Of a span from another library, Langfuse keeps the attributes, as text.
     sent = retyped(flat(mapping(metadata.get("attributes"))))
     sent |= retyped({key.partition(".")[2]: value for key, value in metadata.items() if key.startswith("attributes.")})
     span = make_span(
-        (row["traceid"], row["id"], row.get("parentobservationid")),
+        (trace_id or row["id"], row["id"], row.get("parentobservationid")),
         row.get("name"),
-        (row["starttime"], row.get("endtime")),
+        (row.get("starttime"), row.get("endtime")),
         sent,
         status=(row.get("level"), None),
         scope=mapping(metadata.get("scope")).get("name"),
         resource=mapping(metadata.get("resourceAttributes")),
     )
     kind, usage = {PREFIX + "type": str(row["type"]).lower()}, _usage(row)
-    is_running = not (row.get("endtime") or row.get("output") or usage["output"] or span.failed)
+    output, reason = row.get("output"), first(sent | metadata | settings, *_REASON_KEYS)
+    is_running = not (row.get("endtime") or output or reason or usage["output"] or span.failed)
     if own_attributes.CONTRACT in sent or is_running:
         return [span]
     if not (is_generation(span.name, span.scope, sent | kind) if sent else "generation" in kind.values()):
         span.attributes = sent | kind
         return [span]
 
-    settings, output = mapping(row.get("modelparameters")), row.get("output")
     attributes = {f"{PREFIX}metadata.{key}": value for key, value in metadata.items()} | {
         PREFIX + "type": "generation",
         PREFIX + "model.name": first(row, "model", "providedmodelname"),
         PREFIX + "model.parameters": settings,
         PREFIX + "usage_details": usage,
         PREFIX + "output": None if output is None else _as_text(output),
-        own_attributes.RUN_ID: row["traceid"],
+        own_attributes.RUN_ID: trace_id,
     }
     # That library's own dialect knows where its reason is, and whether to believe it.
     facts = found[0] if sent and (found := read_span(span)) else None
     if facts and any(facts.reasons):
         stated = (tuple(facts.reasons), facts.max_tokens, facts.output_tokens, facts.prompt_tokens)
         attributes.update(zip((semconv.REASONS, semconv.CAP, semconv.OUTPUT, semconv.PROMPT), stated, strict=True))
-    elif reason := first(sent | metadata | settings, *_REASON_KEYS):
+    elif reason:
         attributes[semconv.REASONS] = reason
     elif not span.failed:
         attributes[NOT_KEPT] = "not_kept_by_langfuse"

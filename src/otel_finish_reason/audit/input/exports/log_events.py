@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from ....calls.call import SLACK
 from ....contract.facts import count
 from ....dialects import semconv
@@ -16,7 +18,7 @@ _OUTCOME_KEYS = (*semconv.KEYS.reasons, *semconv.KEYS.output, semconv.MESSAGES, 
 _TELLING_KEYS = (semconv.RESPONSE_ID, semconv.REASONS, semconv.OUTPUT, semconv.PROMPT, "event.timestamp", "session.id")
 
 
-def otlp_logs(batch: Row) -> list[FileSpan]:
+def otlp_logs(batch: Row) -> list[FileSpan] | None:
     spans = []
     for group in rows(first(batch, "resourceLogs", "resource_logs")):
         resource = key_values(mapping(group.get("resource")).get("attributes"))
@@ -27,7 +29,12 @@ def otlp_logs(batch: Row) -> list[FileSpan]:
                 attributes["event.name"] = first(record, "eventName", "event_name") or attributes.get("event.name")
                 time = next(filter(None, (nanoseconds(record.get(key), 1) for key in _TIME_KEYS)), 0)
                 spans += _event(record, time, attributes, any_value(record.get("body")), scope, resource)
-    return _with_choices_together(spans)
+    # Events that are alike within one batch are no copies of each other. Two calls can end alike at one time.
+    earlier: Counter[int] = Counter()
+    for span in spans:
+        earlier[own_id := span.span_id] += 1
+        span.span_id ^= earlier[own_id] - 1
+    return _with_choices_together(spans) or None
 
 
 def protobuf_logs(message: bytes) -> list[FileSpan] | None:
@@ -42,7 +49,7 @@ def protobuf_logs(message: bytes) -> list[FileSpan] | None:
         return None
     records = [record for group in batch.resource_logs for scoped in group.scope_logs for record in scoped.log_records]
     is_dated = all(record.time_unix_nano or record.observed_time_unix_nano for record in records)
-    return otlp_logs(MessageToDict(batch)) if is_dated else None
+    return (otlp_logs(MessageToDict(batch)) or []) if is_dated else None
 
 
 def javascript_log(row: Row) -> list[FileSpan]:
