@@ -391,3 +391,8 @@ def test_wrong_options_get_a_clear_error(options, words, tmp_path):
 def test_without_the_extra_both_commands_say_what_to_install(arguments, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules['aiohttp'] = None\n")
     assert 'pip install ".[proxy]"' in run(finish_reason(*arguments), expect=1, PYTHONPATH=tmp_path).stderr
+
+
+def test_a_port_that_is_taken_gets_a_clear_error(upstream):
+    arguments = finish_reason("proxy", "--upstream", upstream.url, "--port", upstream.url.rpartition(":")[2])
+    assert "choose another --port" in run(arguments, expect=1).stderr

@@ -238,6 +238,12 @@ def test_earlier_runs_in_the_file_do_not_count(under_run):
     assert "saw no model call" in under_run("", "--max-truncated", "1", expect=2).stderr
 
 
+def test_a_variable_that_is_left_unset_is_named(under_run, tmp_path):
+    (tmp_path / ".env").write_text("ANTHROPIC_BASE_URL=http://gateway.invalid\n")
+    done = under_run("assert 'ANTHROPIC_BASE_URL' not in os.environ")
+    assert "give --upstream ANTHROPIC_BASE_URL=URL" in done.stderr
+
+
 def test_a_further_variable(under_run, mock_url):
     assert under_run("call('length', 'MY_URL')", "--upstream", f"MY_URL={mock_url}/v1").records[0]["truncated"]
 

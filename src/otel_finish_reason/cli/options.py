@@ -124,7 +124,7 @@ map_slot = click.option(
     type=pair,
     metavar="PATTERN=SLOT",
     help="Put the models that match a pattern in a slot, as in 'gpt-*=coder'. The first match wins. "
-    "A stored record has no model's name, and keeps its slot.",
+    "A call that has a slot already keeps it.",
 )
 
 

@@ -61,8 +61,10 @@ _shared = options.together(
 
 @click.command()
 @click.option("--upstream", required=True, metavar="URL", help="The provider. Each request's path is added to this.")
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option("--port", type=click.IntRange(0, 65535), default=8787, show_default=True, help="0 picks a free one.")
+@click.option("--host", default="127.0.0.1", show_default=True, metavar="ADDRESS", help="The address to listen on.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=8787, show_default=True, metavar="N", help="0 picks a free one."
+)
 @click.option(
     "--audit",
     default="generations.jsonl",
@@ -86,7 +88,10 @@ def proxy(upstream: str, host: str, port: int, audit: str, grace: float, **share
         if (url := variables.parsed(upstream)).query or url.fragment or "@" in url.netloc:
             raise ValueError("it takes no user, password or query, since the proxy holds no key")
     base_url, stop = variables.origin_of(url) + url.path, Stop(grace)
-    listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise click.ClickException(f"{error.strerror}; choose another --port or --host") from None
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop.on_signal)
     with telemetry.recording(audit=audit, **chosen) as recorder, server.serving({listener: base_url}, recorder, stop):
@@ -211,7 +216,7 @@ def _private_ports(
     behind, environment, proxied = {}, {}, {}
     urls = variables.base_urls(os.environ, given, variables.settings_of(command, os.environ, Path.cwd()))
     for name in (names[0] for names in variables.PROVIDERS.values() if (urls | given).keys().isdisjoint(names)):
-        _say(f"note: {name} is left unset, as the command seems to choose a server itself. See --upstream.")
+        _say(f"note: {name} is left unset, as the command's settings choose a server; give --upstream {name}=URL")
     for name, text in urls.items():
         try:
             url = variables.parsed(text)
