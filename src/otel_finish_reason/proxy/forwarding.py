@@ -137,20 +137,15 @@ class Forwarding:
             if self._response is not None:
                 reason = f"A further attempt got the status {reply.status}, and no stream."
                 return await self._fail(Failure(502, UPSTREAM_FAILED, reason), as_event=True)
-        if not self._is_guarded_stream and "content-length" in reply.headers and reply.content.is_eof():
-            # Nearly every whole reply has come with its head, and goes out in one write.
-            body, headers = await self._rest(), reply_headers(reply.headers)
-            return web.Response(status=reply.status, reason=reply.reason, headers=headers, body=body)
         # Under a guard a document's head waits with its body, so that a cut can still be a status.
         if relay is None or not relay.exchange.is_guarded or self._is_guarded_stream:
             await self._write(b"")
         async for chunk in self._chunks:
             # The call is judged and recorded before the client has its last byte.
-            await self._write(chunk + await self._rest() if reply.content.at_eof() else chunk)
+            if reply.content.at_eof():
+                chunk += b"".join([rest async for rest in self._chunks])
+            await self._write(chunk)
         return await self._write(b"")
-
-    async def _rest(self) -> bytes:
-        return b"".join([chunk async for chunk in self._chunks])
 
     async def _write(self, data: bytes, held_stream: ClientResponse | None = None) -> web.StreamResponse:
         """Send the head if that has not been done, and then the data. This waits while the client is not reading."""
