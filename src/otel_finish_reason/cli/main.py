@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import json
 import os
 import signal
 import sys
@@ -278,6 +277,8 @@ def _print(lines: Iterable[str]) -> None:
 
 def _show(form: str, value: object, lines: Iterable[str]) -> None:
     """Print a result's lines, or its JSON in ASCII, which no terminal acts on and any console encoding carries."""
+    import json
+
     _print([json.dumps(msgspec.to_builtins(value), indent=2)] if form == "json" else lines)
 
 

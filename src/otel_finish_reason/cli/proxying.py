@@ -1,16 +1,17 @@
-"""`proxy` and `run`, the commands that stand between a program and its provider."""
+"""`proxy` and `run`, the commands that stand between a program and its provider.
+
+Every command loads this file, so what only these two need is imported late.
+"""
 
 from __future__ import annotations
 
 import os
 import signal
-import socket
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -21,6 +22,9 @@ from ..audit.render.text import printable, problem_line
 from ..audit.scan.selection import Selection
 from ..audit.scan.source import Source
 from . import options
+
+if TYPE_CHECKING:
+    from socket import socket
 
 _GATE_FAILED, _NOT_EXECUTABLE, _NOT_FOUND = 2, 126, 127
 _NO_CALLS = """\
@@ -89,7 +93,7 @@ def proxy(upstream: str, host: str, port: int, audit: str, grace: float, **share
             raise ValueError("it takes no user, password or query, since the proxy holds no key")
     base_url, stop = variables.origin_of(url) + url.path, Stop(grace)
     try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = _listening_on(host, port)
     except OSError as error:
         raise click.ClickException(f"{error.strerror}; choose another --port or --host") from None
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -134,7 +138,7 @@ def run(
     It exits as the command did. With --max-truncated it exits 2 where the command succeeded and `check` would fail,
     or no model call was seen.
     """
-    chosen = _recording_options(slot=slot or Path(command[0]).name or "command", **shared)
+    chosen = _recording_options(slot=slot or os.path.basename(command[0]) or "command", **shared)
     from ..proxy import command as child_process
     from ..proxy import variables
     from ..proxy.joining import Run
@@ -204,7 +208,7 @@ def _recording_options(
 
 def _private_ports(
     command: Sequence[str], upstreams: Sequence[str]
-) -> tuple[dict[socket.socket, str], dict[str, str], dict[str, str]]:
+) -> tuple[dict[socket, str], dict[str, str], dict[str, str]]:
     """Open a port for each variable. Return what is behind each, the variables' new values, and `Run.proxied`."""
     from ..proxy import variables
 
@@ -214,7 +218,7 @@ def _private_ports(
         )
     given = dict(each.split("=", 1) for each in upstreams)
     behind, environment, proxied = {}, {}, {}
-    urls = variables.base_urls(os.environ, given, variables.settings_of(command, os.environ, Path.cwd()))
+    urls = variables.base_urls(os.environ, given, variables.settings_of(command, os.environ, os.getcwd()))
     for name in (names[0] for names in variables.PROVIDERS.values() if (urls | given).keys().isdisjoint(names)):
         _say(f"note: {name} is left unset, as the command's settings choose a server; give --upstream {name}=URL")
     for name, text in urls.items():
@@ -225,11 +229,17 @@ def _private_ports(
                 raise click.UsageError(f"--upstream {printable(name)}: {error}") from None
             _say(f"note: {name} is left alone, since {error}")
             continue
-        listener = socket.create_server(("127.0.0.1", 0))
+        listener = _listening_on("127.0.0.1", 0)
         port = listener.getsockname()[1]
         behind[listener], environment[name] = variables.origin_of(url), variables.pointed_at(url, port)
         proxied[f"http://127.0.0.1:{port}/"] = f"{behind[listener]}/"
     return behind, environment, proxied
+
+
+def _listening_on(host: str, port: int) -> socket:
+    from socket import AF_INET, AF_INET6, create_server
+
+    return create_server((host, port), family=AF_INET6 if ":" in host else AF_INET)
 
 
 def _summarise(audit: str, run_id: str, gate: Gate, variables: Sequence[str]) -> bool:

@@ -41,10 +41,10 @@ def base_urls(environment: Mapping[str, str], given: Mapping[str, str], settings
     return urls
 
 
-def settings_of(command: Sequence[str], environment: Mapping[str, str], folder: Path) -> set[str]:
+def settings_of(command: Sequence[str], environment: Mapping[str, str], folder: str | Path) -> set[str]:
     """Return the names of what a command is given, spelt as variables: `--openai-api-base` is `__OPENAI_API_BASE`."""
     names = [*_IN_A_COMMAND.findall(" ".join(command)), *filter(environment.get, environment)]
-    for place, file in product((folder, *folder.parents, Path(os.path.expanduser("~"))), _SETTINGS_FILES):
+    for place, file in product((Path(folder), *Path(folder).parents, Path(os.path.expanduser("~"))), _SETTINGS_FILES):
         with suppress(OSError):
             if (path := place / file).is_file():  # some secret managers make it a pipe
                 names += _IN_A_FILE.findall(path.read_text("utf-8-sig", errors="replace"))
